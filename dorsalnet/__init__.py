@@ -1,0 +1,1 @@
+"""Networks, their weights, and what is measured on them."""

@@ -1,0 +1,1 @@
+"""AirSim: its protocol, launching it, and its maps."""
