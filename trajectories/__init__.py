@@ -1,0 +1,1 @@
+"""Motion, poses, the camera and the collision rule: what every simulator shares."""

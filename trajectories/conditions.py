@@ -1,0 +1,24 @@
+"""Light, season and weather."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from trajectories.distributions import Distribution, Drawn, among, between
+
+SEASONS = ("summer", "autumn", "winter")
+_NONE = Distribution("choice", (0,))
+
+
+class Conditions(Drawn):
+    hour: Annotated[Distribution, between(0, 24)] = Field(Distribution("uniform", (5, 20)), description="Of the day")
+    season: Annotated[Distribution, among(*SEASONS)] = Field(
+        Distribution("choice", ("summer",)), description="summer, autumn (turned leaves) or winter (snow cover)"
+    )
+    cloud: Annotated[Distribution, between(0, 1)] = Field(
+        Distribution("uniform", (0.1, 0.6)), description="0 is a clear sky, 1 overcast"
+    )
+    fog: Annotated[Distribution, between(0, 1)] = Field(_NONE, description="0 is clear air, 1 dense fog")
+    rain: Annotated[Distribution, between(0, 1)] = Field(_NONE, description="Falling rain, 0 to 1")
+    snow: Annotated[Distribution, between(0, 1)] = Field(_NONE, description="Falling snow, 0 to 1")
+    leaves: Annotated[Distribution, between(0, 1)] = Field(_NONE, description="Falling leaves, 0 to 1")

@@ -1,0 +1,49 @@
+"""Optic flow of a still world, from depth and poses."""
+
+import numpy as np
+
+SAME_SURFACE = 0.02  # the relative difference in depth within which two points are taken to be one
+
+
+def flow_from_depth(depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
+    """(T-1, H, W, 2) float32: how far (dx, dy) each pixel moves from frame k to k+1.
+
+    Sky, at infinite depth, moves with rotation alone. A point that passes behind the camera has no image and is NaN.
+    """
+    flow = np.empty((len(depth) - 1, *depth.shape[1:], 2), np.float32)
+    columns, rows = np.arange(depth.shape[2]), np.arange(depth.shape[1])[:, None]
+    for k in range(len(flow)):
+        x, y, _ = _reproject(depth[k], poses[k], poses[k + 1], intrinsics)
+        flow[k, ..., 0], flow[k, ..., 1] = x - columns, y - rows
+    return flow
+
+
+def occlusion_mask(depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
+    """(T-1, H, W) bool: True where what frame k shows is hidden, or out of view, in frame k+1.
+
+    A point is hidden when the four pixels around its new place, interpolated, show something nearer.
+    """
+    from scipy.ndimage import map_coordinates
+
+    height, width = depth.shape[1:]
+    hidden = np.empty((len(depth) - 1, height, width), bool)
+    for k in range(len(hidden)):
+        x, y, nearness = _reproject(depth[k], poses[k], poses[k + 1], intrinsics)
+        inside = (x >= -0.5) & (x <= width - 0.5) & (y >= -0.5) & (y <= height - 0.5)
+        # 1/depth is linear across the image of a plane, so interpolating it is exact there
+        seen = map_coordinates(1 / depth[k + 1], np.nan_to_num([y, x]), order=1, mode="nearest")
+        hidden[k] = ~inside | (seen > nearness * (1 + SAME_SURFACE) + 1e-6)
+    return hidden
+
+
+def _reproject(
+    depth: np.ndarray, pose: np.ndarray, next_pose: np.ndarray, intrinsics: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pixel's column, row and 1/depth as seen from the next pose."""
+    step = np.linalg.inv(next_pose) @ np.asarray(pose)
+    turn, shift = intrinsics @ step[:3, :3] @ np.linalg.inv(intrinsics), intrinsics @ step[:3, 3]
+    columns, rows = np.arange(depth.shape[1]), np.arange(depth.shape[0])[:, None]
+    nearness = 1 / depth
+    x, y, z = (a * columns + (b * rows + c) + d * nearness for (a, b, c), d in zip(turn, shift, strict=True))
+    z[z <= 0] = np.nan
+    return x / z, y / z, nearness / z
