@@ -1,0 +1,1 @@
+"""A corpus on disk or in a bucket: WebDataset shards and their manifest."""
