@@ -1,0 +1,1 @@
+"""Self-motion video corpora from simulated worlds."""

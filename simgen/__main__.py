@@ -1,0 +1,3 @@
+from simgen.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""The `simgen` command. Each module here holds a few thin commands, which import their heavy parts when they run."""
+
+import logging
+import os
+import sys
+
+from simgen.cli import airsim, analyses, corpora, training  # noqa: F401  (importing a module adds its commands)
+from simgen.cli.app import app
+
+TRAIN_EXTRA = ("torch", "safetensors", "sklearn", "tensorboard")
+
+
+def main() -> None:
+    """Run a command. A user's mistake exits with 2 and a failed run with 1, each with one message."""
+    logging.basicConfig(format="%(message)s")
+    for package in ("simgen", "shards", "unreal_envs", "dorsalnet", "train"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        app(prog_name="simgen")
+    except Exception as error:
+        if os.environ.get("SIMGEN_TRACEBACK"):
+            raise
+        message, code = _explain(error)
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(code)
+
+
+def _explain(error: Exception) -> tuple[str, int]:
+    if isinstance(error, ModuleNotFoundError) and error.name in TRAIN_EXTRA:
+        return f"This command needs {error.name}. In simgen's folder, run: pip install '.[train]'", 2
+    if hasattr(error, "exit_code"):
+        return str(error), error.exit_code
+    if isinstance(error, OSError):
+        return str(error), 1
+    return f"{type(error).__name__}: {error} (set SIMGEN_TRACEBACK=1 to see where)", 1

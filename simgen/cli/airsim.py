@@ -1,0 +1,1 @@
+"""Commands that serve AirSim's protocol and exchange corpora with the DorsalNet authors' layout."""

@@ -1,0 +1,74 @@
+"""Reading a TOML file, and laying dotted keys over it."""
+
+import copy
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from shards.store import Location
+from trajectories.errors import InputError
+from trajectories.settings import tidy
+
+
+def read_toml(path: Location | None) -> dict[str, Any]:
+    """The file's table, or an empty one for no file."""
+    if path is None:
+        return {}
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Values by dotted key, from `KEY=VALUE` texts. A value is TOML; a bare word or path needs no quotes."""
+    values = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and text):
+            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
+        try:
+            values[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            if text[0] in "[{\"'":
+                raise InputError(
+                    f'The value in --set {assignment} is not valid TOML. Lists look like ["a", "b"] and tables like '
+                    "{ uniform = [0, 1] }; put the whole of KEY=VALUE in single quotes."
+                ) from None
+            values[key] = text
+    return values
+
+
+def overlay(table: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of a table with dotted keys set. In a list of tables, a number picks one entry and no number all."""
+    result = copy.deepcopy(dict(table))
+    for key, value in values.items():
+        _assign(result, [tidy(part) for part in key.split(".")], value, key)
+    return result
+
+
+def _assign(node: Any, path: list[str], value: Any, key: str) -> None:
+    head, *rest = path
+    if isinstance(node, list) and not head.isdecimal():
+        for entry in node:
+            _assign(entry, path, value, key)
+        return
+    place: Any
+    if isinstance(node, list):
+        place = int(head)
+        if place >= len(node):
+            raise InputError(f"{key}: there is no entry {place} among {len(node)}, counting from 0.")
+    elif isinstance(node, dict):
+        place = next((known for known in node if tidy(known) == head), head)
+        node.setdefault(place, {})
+    else:
+        raise InputError(f"{key}: cannot set {head!r} inside the value {node!r}. Set the whole value.")
+    if rest:
+        _assign(node[place], rest, value, key)
+    else:
+        node[place] = copy.deepcopy(value)
