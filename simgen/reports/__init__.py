@@ -1,0 +1,1 @@
+"""Self-contained HTML reports. `page` is their frame; each other module fills the template of its own name."""
