@@ -1,1 +1,8 @@
 """Networks, their weights, and what is measured on them."""
+
+from dorsalnet.bins import TARGETS, Bins
+from dorsalnet.model import Model, Spec
+from dorsalnet.network import LAYERS, DorsalNet
+from dorsalnet.weights import load, save
+
+__all__ = ["LAYERS", "TARGETS", "Bins", "DorsalNet", "Model", "Spec", "load", "save"]

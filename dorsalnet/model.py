@@ -1,0 +1,92 @@
+"""A network with everything that it needs to be used rightly: preprocessing, head, bins and camera."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import BaseModel, Field, field_validator
+from torch import Tensor, nn
+
+from dorsalnet.bins import COUNT, TARGETS, Bins
+from dorsalnet.errors import InputError
+from dorsalnet.network import DorsalNet
+
+Clips = Tensor | np.ndarray
+"""RGB (B, T, H, W, 3): uint8, or floats from 0 to 255."""
+
+
+class Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """What is stored beside the weights. The defaults describe the published checkpoint's training."""
+
+    head: Literal["mean", "spatial"] | None = "mean"
+    bins: dict[str, Bins] = {target: Bins.paper(target) for target in TARGETS}
+    mean: float = 123.0
+    std: float = Field(75.0, gt=0)
+    fps: float = Field(30.0, gt=0)
+    fov_deg: float = Field(120.0, gt=0)
+    width: int = Field(112, gt=0)
+    height: int = Field(112, gt=0)
+    frames: int = Field(10, gt=0)
+    flipped_pitch: bool = False
+    """Trained on the authors' labels, in which a positive heading pitch moves down."""
+
+    @field_validator("bins")
+    @classmethod
+    def _order_bins(cls, bins: dict[str, Bins]) -> dict[str, Bins]:
+        if set(bins) != set(TARGETS):
+            raise ValueError(f"expected bins for {', '.join(TARGETS)}")
+        return {target: bins[target] for target in TARGETS}
+
+
+class Model(nn.Module):
+    """DorsalNet for clips as they are stored. `Model()` is untrained; `dorsalnet.load` opens a trained one.
+
+    `fps`, `fov_deg` (horizontal), `width`, `height` and `frames` describe the clips that it was trained on.
+    """
+
+    def __init__(self, spec: Spec | None = None) -> None:
+        super().__init__()
+        self.spec = spec = spec or Spec()
+        self.fps, self.fov_deg = spec.fps, spec.fov_deg
+        self.width, self.height, self.frames = spec.width, spec.height, spec.frames
+        self.backbone = DorsalNet()
+        self.head = nn.Linear(32, COUNT * len(TARGETS)) if spec.head else None
+        self.eval()
+
+    def layers(self, clips: Clips, names: Iterable[str] | str | None = None) -> dict[str, Tensor]:
+        """The named layers (B, C, T, h, w), or all six, computing no deeper than is asked."""
+        return self.backbone(self.normalise(clips), names)
+
+    def forward(self, clips: Clips) -> Tensor:
+        """Logits (B, 72 bins, 5 targets)."""
+        if self.head is None:
+            raise InputError(
+                "These weights have no head, so they predict nothing. Use their layers, or a linear probe."
+            )
+        x = self.layers(clips, "layer5")["layer5"]
+        t, h, w = x.shape[2:]
+        x = x[:, :, t // 2, h // 4 : 3 * h // 4, w // 4 : 3 * w // 4]
+        return self.head(x.mean((2, 3))).view(-1, COUNT, len(TARGETS))
+
+    @torch.no_grad()
+    def predict(self, clips: Clips) -> dict[str, Tensor]:
+        """Each target's estimate (B,), in rad, rad/s and m/s."""
+        return self.decode(self(clips))
+
+    def decode(self, logits: Tensor) -> dict[str, Tensor]:
+        """The mean of the distribution that the logits give each target."""
+        chances = logits.softmax(1).unbind(2)
+        return {target: bins.mean(p) for (target, bins), p in zip(self.spec.bins.items(), chances, strict=True)}
+
+    def normalise(self, clips: Clips) -> Tensor:
+        """The backbone's input (B, 3, T, H, W), on its device."""
+        if isinstance(clips, np.ndarray):
+            clips = torch.from_numpy(np.require(clips, requirements="CW"))
+        if clips.ndim != 5 or clips.shape[-1] != 3 or 0 in clips.shape[1:]:
+            raise InputError(
+                f"Clips must have the shape (clips, frames, height, width, 3), not {tuple(clips.shape)}. "
+                "For a single clip, pass clip[None]."
+            )
+        weight = self.backbone.conv.weight
+        return (clips.to(weight.device).to(weight.dtype).permute(0, 4, 1, 2, 3) - self.spec.mean) / self.spec.std

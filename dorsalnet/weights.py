@@ -1,0 +1,90 @@
+"""Saving a model, and loading ours or the authors'. No code is ever unpickled."""
+
+import os
+import re
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from pydantic import ValidationError
+from torch import Tensor
+
+from dorsalnet.errors import InputError
+from dorsalnet.model import Model, Spec
+
+BEST = "best.safetensors"  # in a run's folder
+SPEC_KEY = "dorsalnet"
+AUTHORS_NAMES = {  # applied in order
+    r"^(module\.)?(subnet\.)?": "",
+    r"^s1\.conv1": "backbone.conv",
+    r"^s1\.bn1": "backbone.bn",
+    r"^res(\d)\.branch2": r"backbone.blocks.\1",
+    r"^res0\.branch1_bn": "backbone.blocks.0.skip.1",
+    r"^res0\.branch1": "backbone.blocks.0.skip.0",
+    r"^fully_connected": "head",
+}
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a safetensors file that holds the model's `Spec` too. It appears whole or not at all."""
+    tensors = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
+    partial = Path(f"{path}.partial")
+    with partial.open("wb") as file:
+        file.write(safetensors.torch.save(tensors, {SPEC_KEY: model.spec.model_dump_json()}))
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a run's best weights, a file that `save` wrote, or one of the authors' `.pt` files.
+
+    The model is on the CPU, in evaluation mode and frozen.
+    """
+    file = Path(path).expanduser()
+    if file.is_dir():
+        file /= BEST
+    if not file.is_file():
+        raise InputError(f"There are no weights at {file}. Give a run's folder or a weights file.")
+    spec, tensors = _read_ours(file) if file.suffix.lower() == ".safetensors" else _read_authors(file)
+    with torch.random.fork_rng(devices=[]):
+        model = Model(spec)
+    try:
+        model.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise InputError(f"{file} does not hold DorsalNet's weights: {' '.join(str(error).split()):.200}") from None
+    return model.requires_grad_(False)
+
+
+def _read_ours(file: Path) -> tuple[Spec, dict[str, Tensor]]:
+    try:
+        with safetensors.safe_open(file, "pt") as opened:
+            description = (opened.metadata() or {}).get(SPEC_KEY)
+        if description is None:
+            raise InputError(f"{file} was not written by simgen or dorsalnet.save: it lacks the model's description.")
+        return Spec.model_validate_json(description), safetensors.torch.load(file.read_bytes())
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{file} is not a whole safetensors file: {error}.") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{file} is damaged or from a newer simgen: {problem['loc']}: {problem['msg']}.") from None
+
+
+def _read_authors(file: Path) -> tuple[Spec, dict[str, Tensor]]:
+    try:
+        state = torch.load(file, map_location="cpu", weights_only=True)
+    except PermissionError:
+        raise
+    except Exception:  # torch raises many kinds for a file that is not its own
+        state = None
+    if not (isinstance(state, dict) and all(isinstance(name, str) for name in state)):
+        raise InputError(
+            f"{file} is neither a .safetensors file nor a plain PyTorch state dict. Pickled objects are never loaded."
+        )
+    tensors = {}
+    for name, tensor in state.items():
+        for theirs, ours in AUTHORS_NAMES.items():
+            name = re.sub(theirs, ours, name)
+        tensors[name] = tensor
+    tensors.pop("conv1.weight", None)  # a second name for the first convolution
+    return Spec(head="mean" if "head.weight" in tensors else None, flipped_pitch=True), tensors
