@@ -9,8 +9,9 @@ import io
 import tarfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import groupby
-from typing import IO, Any, cast
+from typing import IO, Any, Self, cast
 
 from shards.clip import Clip, Codec, encode
 from shards.manifest import Shard, Split, shard_name
@@ -21,6 +22,7 @@ from trajectories.errors import RunError
 class DamagedShard(RunError):
     def __init__(self, store: Store, shard: Shard, problem: object) -> None:
         super().__init__(f"{shard.name} in {store} is damaged: {problem}. Rerun the command that made the corpus.")
+        self.problem = str(problem)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RunError, self.args
@@ -41,27 +43,47 @@ class _Digesting:
         return self.size
 
 
+class ShardWriter:
+    """Writes clips as they come. The shard appears whole or not at all, and its bytes depend on the clips alone."""
+
+    def __init__(self, store: Store, split: Split, number: int, codec: Codec) -> None:
+        self.store, self.split, self.codec = store, split, codec
+        self.name = shard_name(split, number)
+        self.environments: Counter[str] = Counter()
+
+    def __enter__(self) -> Self:
+        self._open = ExitStack()
+        self._sink = _Digesting(self._open.enter_context(self.store.create(self.name)))
+        self._tar = self._open.enter_context(tarfile.TarFile(fileobj=cast(Any, self._sink), mode="w"))
+        return self
+
+    def add(self, clip: Clip) -> None:
+        self.environments[clip.info["environment"]] += 1
+        for field, data in encode(clip, self.codec).items():
+            member = tarfile.TarInfo(f"{clip.key}.{field}")
+            member.size = len(data)
+            self._tar.addfile(member, io.BytesIO(data))
+
+    def __exit__(self, *error: Any) -> None:
+        self._open.__exit__(*error)
+
+    def entry(self) -> Shard:
+        """The written shard's entry in the manifest."""
+        return Shard(
+            name=self.name,
+            split=self.split,
+            clips=self.environments.total(),
+            bytes=self._sink.size,
+            sha256=self._sink.digest.hexdigest(),
+            environments=self.environments,
+        )
+
+
 def write_shard(store: Store, split: Split, number: int, clips: Iterable[Clip], codec: Codec) -> Shard:
-    """Write clips as they come. The shard appears whole or not at all, and its bytes depend on the clips alone."""
-    name = shard_name(split, number)
-    environments: Counter[str] = Counter()
-    with store.create(name) as file:
-        sink = _Digesting(file)
-        with tarfile.TarFile(fileobj=cast(Any, sink), mode="w", format=tarfile.USTAR_FORMAT) as tar:
-            for clip in clips:
-                environments[clip.info["environment"]] += 1
-                for field, data in encode(clip, codec).items():
-                    member = tarfile.TarInfo(f"{clip.key}.{field}")
-                    member.size = len(data)
-                    tar.addfile(member, io.BytesIO(data))
-    return Shard(
-        name=name,
-        split=split,
-        clips=environments.total(),
-        bytes=sink.size,
-        sha256=sink.digest.hexdigest(),
-        environments=environments,
-    )
+    with ShardWriter(store, split, number, codec) as writer:
+        for clip in clips:
+            writer.add(clip)
+    return writer.entry()
 
 
 def read_shard(store: Store, shard: Shard) -> Iterator[tuple[str, dict[str, bytes]]]:

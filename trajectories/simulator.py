@@ -53,8 +53,12 @@ class Environment(Settings):
         """
 
     @abstractmethod
-    def open_simulator(self, camera: Camera, outputs: tuple[Output, ...]) -> "Simulator":
-        """A simulator that can `enter` every environment of this kind. A worker opens one of each kind."""
+    def open_simulator(self, camera: Camera, outputs: tuple[Output, ...], worker: int) -> "Simulator":
+        """A simulator that can `enter` every environment of this kind. Workers, counted from 0, open one of a kind."""
+
+    def most_workers(self) -> int | None:
+        """How many workers can record here at once, or None for any number."""
+        return None
 
 
 class Simulator(Protocol):
