@@ -1,0 +1,72 @@
+"""The authors' nodes and split, and their table of motion against our labels.
+
+By their rule the eye travels along (cos A cos E, sin A cos E, sin E) in north-east-down axes, for A = yaw + heading_yaw
+and E = pitch + heading_pitch. So a positive E goes down although a positive pitch looks up, and their heading columns
+are not the direction of travel that the frames show. Only the pose is common to both conventions.
+"""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from shards.manifest import Split
+from trajectories.motion import Motion, gaze_rotations
+
+COLUMNS = (
+    "x", "y", "z", "yaw", "pitch", "speed", "heading_yaw", "heading_pitch", "rotation_yaw", "rotation_pitch",
+)  # fmt: skip
+TABLE, VIDEOS, SHORT_VIDEOS, DEPTH = "labels", "videos", "short_videos", "depth"
+SHORT_FRAMES = 10
+
+# What `export` adds, which their loader ignores
+NOTES = "simgen"  # a node: each row's key, split, environment, height and conditions, as JSON
+CAMERA = "simgen_camera"  # an attribute of the root: fov_deg and fps, as JSON
+
+THREADS = min(os.cpu_count() or 1, 8)  # for the codec, which frees the interpreter. HDF5 itself takes turns.
+
+Report = Callable[[int, int], None]
+"""Is told how many clips are done, and of how many."""
+
+
+def split_of(row: int) -> Split:
+    """The split that their loader gives a row of a file."""
+    return "val" if row % 10 == 4 else "test" if row % 10 == 9 else "train"
+
+
+def read_row(row: Mapping[str, float], times: np.ndarray) -> tuple[Motion, np.ndarray]:
+    """The true motion and camera-to-world poses of a row. The table knows no ground, so the height is 0."""
+    azimuth, dip = row["yaw"] + row["heading_yaw"], row["pitch"] + row["heading_pitch"]
+    travel = np.array([math.cos(azimuth) * math.cos(dip), math.sin(azimuth) * math.cos(dip), math.sin(dip)])
+    right, down, forward = math.copysign(1, row["speed"]) * travel @ _gaze(row["yaw"], row["pitch"])
+    motion = Motion(
+        heading_yaw=math.atan2(right, forward),
+        heading_pitch=math.atan2(-down, math.hypot(right, forward)),
+        yaw_rate=row["rotation_yaw"],
+        pitch_rate=row["rotation_pitch"],
+        speed=abs(row["speed"]),
+        height=0,
+        gaze_pitch=row["pitch"],
+    )
+    return motion, motion.poses(np.array([row["x"], row["y"], row["z"]]), row["yaw"], times)
+
+
+def write_row(info: Mapping[str, Any], times: np.ndarray) -> tuple[float, ...]:
+    """The `COLUMNS` from which their rule gives a clip's true poses."""
+    poses = np.array(info["poses"])
+    right, down, forward = poses[0, :3, :3].T
+    yaw = math.remainder(math.atan2(-right[0], right[1]) - info["yaw_rate"] * times[0], math.tau)
+    pitch = math.remainder(math.atan2(-forward[2], down[2]) - info["pitch_rate"] * times[0], math.tau)
+    aside, above = info["heading_yaw"], info["heading_pitch"]
+    heading = [math.cos(above) * math.sin(aside), -math.sin(above), math.cos(above) * math.cos(aside)]
+    north, east, sinking = _gaze(yaw, pitch) @ heading
+    heading_yaw = math.remainder(math.atan2(east, north) - yaw, math.tau)
+    heading_pitch = math.atan2(sinking, math.hypot(north, east)) - pitch
+    place = poses[:, :3, 3].mean(axis=0)
+    return *place, yaw, pitch, info["speed"], heading_yaw, heading_pitch, info["yaw_rate"], info["pitch_rate"]
+
+
+def _gaze(yaw: float, pitch: float) -> np.ndarray:
+    return gaze_rotations(np.array([yaw]), np.array([pitch]))[0]
