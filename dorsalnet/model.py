@@ -8,8 +8,10 @@ import torch
 from pydantic import BaseModel, Field, field_validator
 from torch import Tensor, nn
 
-from dorsalnet.bins import COUNT, TARGETS, Bins
+from dorsalnet.bins import TARGETS, Bins
+from dorsalnet.centre import centre
 from dorsalnet.errors import InputError
+from dorsalnet.heads import HEADS
 from dorsalnet.network import DorsalNet
 
 Clips = Tensor | np.ndarray
@@ -51,7 +53,7 @@ class Model(nn.Module):
         self.fps, self.fov_deg = spec.fps, spec.fov_deg
         self.width, self.height, self.frames = spec.width, spec.height, spec.frames
         self.backbone = DorsalNet()
-        self.head = nn.Linear(32, COUNT * len(TARGETS)) if spec.head else None
+        self.head = HEADS[spec.head]() if spec.head else None
         self.eval()
 
     def layers(self, clips: Clips, names: Iterable[str] | str | None = None) -> dict[str, Tensor]:
@@ -64,10 +66,7 @@ class Model(nn.Module):
             raise InputError(
                 "These weights have no head, so they predict nothing. Use their layers, or a linear probe."
             )
-        x = self.layers(clips, "layer5")["layer5"]
-        t, h, w = x.shape[2:]
-        x = x[:, :, t // 2, h // 4 : 3 * h // 4, w // 4 : 3 * w // 4]
-        return self.head(x.mean((2, 3))).view(-1, COUNT, len(TARGETS))
+        return self.head(centre(self.backbone, self.normalise(clips)))
 
     @torch.no_grad()
     def predict(self, clips: Clips) -> dict[str, Tensor]:
@@ -82,7 +81,7 @@ class Model(nn.Module):
     def normalise(self, clips: Clips) -> Tensor:
         """The backbone's input (B, 3, T, H, W), on its device."""
         if isinstance(clips, np.ndarray):
-            clips = torch.from_numpy(np.require(clips, requirements="CW"))
+            clips = torch.from_numpy(np.require(clips, requirements=["C", "W"]))
         if clips.ndim != 5 or clips.shape[-1] != 3 or 0 in clips.shape[1:]:
             raise InputError(
                 f"Clips must have the shape (clips, frames, height, width, 3), not {tuple(clips.shape)}. "

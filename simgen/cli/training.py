@@ -1,1 +1,98 @@
 """Commands that train and evaluate."""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simgen.cli.app import Assignments, ConfigFile, Corpus, app
+from trajectories.errors import InputError
+
+INTERRUPTED = 130
+
+
+@app.command()
+def train(
+    corpus: Corpus,
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A new folder, or a run to go on with.")],
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
+    """Train DorsalNet on a corpus, or resume a run.
+
+    Common settings: --set epochs=N, --set head=spatial, --set recipe=paper, --set device=cpu.
+    """
+    from simgen.overrides import overlay, parse_assignments, read_toml
+
+    settings = overlay(read_toml(config), parse_assignments(assignments or []))
+    _find_our_train()
+    from train import loop
+
+    try:
+        with _progress() as watch:
+            state = loop.train(corpus, run, settings, watch)
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command again to resume.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    if os.environ.get("RANK", "0") == "0":
+        print(f"{run}: {state.clips:,} clips in {state.seconds:,.0f} s, best loss {state.best_loss:.3f}")
+
+
+@app.command()
+def evaluate(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's folder or a weights file.")],
+    corpus: Corpus,
+    split: Annotated[str, typer.Option(metavar="NAME", help="train, val or test.")] = "test",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Plot predicted against true. [default: for a run, RUN/SPLIT.png]"),
+    ] = None,
+    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")] = "auto",
+) -> None:
+    """Score a model on every clip of a split, in rad, rad/s and m/s."""
+    _find_our_train()
+    from train import evaluation, report
+
+    if plot and plot.suffix.lower() not in report.PICTURES:
+        raise InputError(f"--plot takes a file that ends in {', '.join(report.PICTURES)}, not {plot}.")
+    with _progress() as watch:
+        result = evaluation.evaluate(model, corpus, split, device=device, watch=watch)
+    summary = result.summary()
+    print(json.dumps(summary, indent=1) if as_json else report.as_text(summary))
+    if not plot and Path(model).is_dir() and os.access(model, os.W_OK):
+        plot = Path(model, f"{result.split}.png")
+    if plot:
+        report.plot(result, plot)
+        print(f"Predicted against true: {plot}", file=sys.stderr)
+
+
+def _find_our_train() -> None:
+    """Import the package `train` from beside `simgen`. Under `python -m`, a user's own train.py would come first."""
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    try:
+        importlib.import_module("train")
+    finally:
+        del sys.path[0]
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int, str], None]]:
+    """A function that shows progress, from the moment when it is first told the total."""
+    from simgen.progress import Progress
+
+    with ExitStack() as stack:
+        bars: list[Progress] = []
+
+        def watch(done: int, total: int, note: str) -> None:
+            if not bars:
+                bars.append(stack.enter_context(Progress(total, "clips", done)))
+            bars[0].update(done, note)
+
+        yield watch

@@ -1,0 +1,105 @@
+"""The part of DorsalNet's last layer that the head reads, computed from its receptive field alone.
+
+At 10 x 112 x 112 that is frames 1-9 and pixels 7-101, and under a third of the arithmetic. Each layer is run without
+padding on just what the next one reads. Padding returns only where a small clip's edge is reached, so in evaluation
+mode the result equals the full network's at any size. In training, batch norm takes its statistics from the crop.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dorsalnet.network import LEAK, Block, DorsalNet
+
+Window = Sequence[tuple[int, int]]
+"""Start and stop along time, rows and columns."""
+
+
+class Reach(NamedTuple):
+    """What a layer reads to fill a window: the part that exists, and the padding before and after it."""
+
+    window: Window
+    padding: Window
+
+
+def centre(net: DorsalNet, x: Tensor, branch_dropout: float = 0.0, *, crop: bool = True) -> Tensor:
+    """The middle frame and central half (B, 32, h, w) of `layer5`, for normalised clips (B, 3, T, H, W).
+
+    Each residual branch is dropped for each clip with the chance `branch_dropout`. Without `crop`, every position
+    is computed, so that batch norm sees them all.
+    """
+    size = frames, height, width = x.shape[2:]
+    stem_size = frames, (height + 1) // 2, (width + 1) // 2
+    block_size = frames, (height + 3) // 4, (width + 3) // 4
+    wanted = [(frames // 2, frames // 2 + 1)] + [(n // 4, max(3 * n // 4, 1)) for n in block_size[1:]]
+    last = wanted if crop else [(0, n) for n in block_size]
+
+    blocks, reaches = cast(Sequence[Block], net.blocks), [Reach(last, [])]
+    for block in reversed(blocks):
+        reaches.insert(0, _reach(reaches[0].window, (block.a.kernel_size[0], 3, 3), (1, 1, 1), block_size))
+    pool = _reach(reaches[0].window, (1, 3, 3), (1, 2, 2), stem_size)
+    stem = _reach(pool.window, (5, 7, 7), (1, 2, 2), size)
+
+    x = net.bn(_stem(_pad(_cut(x, stem.window), stem.padding), net.conv.weight))
+    x = F.leaky_relu(_pool(_pad(x, pool.padding, -torch.inf)), LEAK)  # these commute, and pooling first is cheaper
+    for block, reach, after in zip(blocks, reaches, reaches[1:], strict=False):
+        branch = _branch(block, x, reach.padding)
+        if branch_dropout:
+            branch = branch * F.dropout(branch.new_ones(len(x), 1, 1, 1, 1), branch_dropout)
+        x = F.relu(block.skip(_cut(x, after.window, reach.window)) + branch)
+    return _cut(x, wanted, last).squeeze(2)
+
+
+def _reach(window: Window, kernel: Sequence[int], stride: Sequence[int], size: Sequence[int]) -> Reach:
+    inside, padding = [], []
+    for (start, stop), k, s, n in zip(window, kernel, stride, size, strict=True):
+        low, high = start * s - k // 2, (stop - 1) * s + k // 2 + 1
+        inside.append((max(low, 0), min(high, n)))
+        padding.append((max(-low, 0), max(high - n, 0)))
+    return Reach(inside, padding)
+
+
+def _cut(x: Tensor, window: Window, held: Window = ((0, 0),) * 3) -> Tensor:
+    """A window of a layer, from a tensor that holds a larger window of it."""
+    t, y, z = (slice(start - first, stop - first) for (start, stop), (first, _) in zip(window, held, strict=True))
+    return x.movedim(1, 4)[:, t, y, z].movedim(4, 1)  # so that the gradient keeps its channels last too
+
+
+def _pad(x: Tensor, padding: Window, value: float = 0.0) -> Tensor:
+    amounts = [amount for pair in reversed(padding) for amount in pair]
+    return F.pad(x, amounts, value=value) if any(amounts) else x
+
+
+def _stem(x: Tensor, weight: Tensor) -> Tensor:
+    if not x.is_cuda:
+        return F.conv3d(x.contiguous(memory_format=torch.channels_last_3d), weight, stride=(1, 2, 2))
+    return folded_stem(x, weight)
+
+
+def folded_stem(x: Tensor, weight: Tensor) -> Tensor:
+    """The first convolution as a 4x4 one on 64 channels, since 3 channels leave tensor cores idle.
+
+    Each 2x2 patch of pixels, in each of the kernel's 5 frames, becomes 60 channels of one position.
+    """
+
+    def fold(v: Tensor) -> Tensor:
+        v = F.pad(v, (0, 1, 0, 1)).unflatten(3, (-1, 2)).unflatten(5, (-1, 2)).unfold(2, 5, 1)
+        v = v.permute(0, 2, 3, 5, 7, 4, 6, 1).flatten(4).flatten(0, 1)
+        return F.pad(v, (0, 4)).permute(0, 3, 1, 2)
+
+    return F.conv2d(fold(x), fold(weight)).unflatten(0, (len(x), -1)).transpose(1, 2)
+
+
+def _pool(x: Tensor) -> Tensor:
+    """Frame by frame, as pooling in two dimensions is much the faster."""
+    return F.max_pool2d(x.transpose(1, 2).flatten(0, 1), 3, 2).unflatten(0, (len(x), -1)).transpose(1, 2)
+
+
+def _branch(block: Block, x: Tensor, padding: Window) -> Tensor:
+    none = (0, 0)
+    x = F.relu(block.a_bn(F.conv3d(_pad(x, [padding[0], none, none]), block.a.weight)))
+    x = F.relu(block.b_bn(F.conv3d(_pad(x, [none, *padding[1:]]), block.b.weight)))
+    return block.c_bn(block.c(x))

@@ -1,0 +1,90 @@
+"""Augmentation, labels and optimiser, each against something independent."""
+
+import math
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from dorsalnet import TARGETS, Bins
+from shards.dataset import ClipDataset
+from shards.stream import ClipStream
+from tests.train.synthetic import make_corpus
+from train import augment, self_motion
+from train.optimiser import learning_rate, orthogonalise
+from train.self_motion import SIDED, SelfMotion
+from train.settings import TrainSettings
+from trajectories.motion import Motion
+
+
+def test_blur_is_opencvs():
+    x = torch.randn(2, 3, 2, 9, 12)
+    torch.manual_seed(0)
+    sd = 0.1 + 1.9 * torch.rand(()).item()
+    torch.manual_seed(0)
+    np.testing.assert_allclose(augment.blur(x)[1, 2, 1], cv2.GaussianBlur(x[1, 2, 1].numpy(), (5, 5), sd), atol=1e-5)
+
+
+def test_jitter_shifts_and_then_scales_each_clip():
+    dark, light = augment.jitter(torch.tensor([0.0, 1]).expand(2000, 1, 1, 1, 2), 0.3).flatten(1).T
+    gain = light - dark
+    assert [*gain.aminmax(), *(dark / gain).aminmax()] == pytest.approx([0.7, 1.3, -0.3, 0.3], abs=0.01)
+
+
+def test_a_mirror_changes_the_sign_of_just_the_sided_labels():
+    values = dict(zip(TARGETS, (0.2, 0.5, 0.3, 0.7, 2.0), strict=True))
+    mirrored = {target: -value if target in SIDED else value for target, value in values.items()}
+    one, other = (
+        Motion(**labels, height=2, gaze_pitch=0.1).poses(np.zeros(3), 0, np.linspace(-1, 1, 5))
+        for labels in (values, mirrored)
+    )
+    np.testing.assert_allclose(np.diag([1, -1, 1, 1]) @ one @ np.diag([-1, 1, 1, 1]), other, atol=1e-12)
+
+
+def test_clips_and_labels_are_mirrored_together(corpus, monkeypatch):
+    dataset = ClipDataset(corpus)
+    objective, batch = (
+        SelfMotion(TrainSettings(jitter=0, blur=False), dataset, None),
+        next(iter(ClipStream(dataset, 32))),
+    )
+    seen, spread = [], self_motion._spread
+    monkeypatch.setattr(self_motion, "centre", lambda _, x, *a, **k: seen.append(x) or torch.zeros(32, 32, 1, 1))
+    monkeypatch.setattr(
+        self_motion, "_spread", lambda bins, labels, sd: seen.append(labels) or spread(bins, labels, sd)
+    )
+    torch.manual_seed(0)
+    objective.loss(batch)
+    flipped = (seen[0] == objective.model.normalise(batch["rgb"].flip(3))).flatten(1).all(1)
+    assert 8 < flipped.sum() < 24
+    for target, labels in zip(TARGETS, seen[1:], strict=True):
+        assert torch.equal(labels, torch.where(flipped & (target in SIDED), -batch[target], batch[target]))
+
+
+def test_a_lopsided_corpus_is_not_mirrored(tmp_path):
+    corpus = make_corpus(tmp_path, 100, 0, 0, motion={"heading_yaw_deg": {"normal": [30, 20]}})
+    assert not SelfMotion(TrainSettings(), ClipDataset(corpus), None).mirror
+
+
+@pytest.mark.parametrize(("target", "label"), [("heading_yaw", 3.13), ("yaw_rate", -0.01), ("speed", 1.234)])
+def test_soft_bins_are_centred_on_the_label(target, label):
+    bins, labels = Bins.paper(target), torch.tensor([label])
+    assert bins.mean(self_motion._spread(bins, labels, 1)).item() == pytest.approx(label, abs=1e-4)
+    assert self_motion._spread(bins, labels, 0).nonzero()[:, 1] == bins.index(labels)
+
+
+@pytest.mark.parametrize("shape", [(8, 72), (32, 8)])
+def test_orthogonalising_keeps_the_singular_vectors(shape):
+    torch.manual_seed(0)
+    matrices = torch.randn(3, *shape) * 1e-3
+    u, _, v = torch.linalg.svd(matrices, full_matrices=False)
+    core = u.mT @ orthogonalise(matrices) @ v.mT
+    torch.testing.assert_close(core, torch.eye(8).expand(3, 8, 8), atol=0.35, rtol=0)
+
+
+def test_the_papers_recipe_is_the_published_one_and_given_keys_win():
+    paper = TrainSettings.parse({"Recipe": " Paper", "EPOCHS": 3})
+    assert (paper.epochs, paper.batch_size, paper.optimiser, paper.mirror, paper.blur) == (3, 64, "adam", False, True)
+    assert {learning_rate(paper, step, 1000) for step in (0, 500, 999)} == {0.003}
+    rates = [learning_rate(TrainSettings(learning_rate=1), step, 1000) for step in range(1000)]
+    assert min(rates) > 0 and math.isclose(max(rates), 1, abs_tol=0.05) and rates[-1] < 0.01

@@ -1,0 +1,30 @@
+"""Random changes to normalised clips (B, 3, T, H, W), made on their own device."""
+
+import torch
+from torch import Tensor
+
+
+def blur(x: Tensor) -> Tensor:
+    """A 5x5 Gaussian blur with reflected edges. Its SD is uniform from 0.1 to 2 pixels, and one serves the batch."""
+    sd = 0.1 + 1.9 * torch.rand((), device=x.device)
+    taps = (-0.5 * (torch.arange(-2, 3, device=x.device) / sd) ** 2).softmax(0)
+    x = x.permute(0, 2, 3, 4, 1)  # as it lies in memory
+    for axis in (2, 3):
+        n = x.shape[axis]
+        reflected = (n - 1 - (n - 1 - torch.arange(-2, n + 2, device=x.device).abs()).abs()).clamp(min=0)
+        padded = torch.cat([x.index_select(axis, reflected[:2]), x, x.index_select(axis, reflected[-2:])], axis)
+        x = padded.narrow(axis, 0, n) * taps[0]
+        for shift in range(1, 5):
+            x.addcmul_(padded.narrow(axis, shift, n), taps[shift])
+    return x.permute(0, 4, 1, 2, 3)
+
+
+def jitter(x: Tensor, amount: float) -> Tensor:
+    """Add up to `amount` either way to each clip, and then scale it by up to that share either way."""
+    offset, gain = amount * (2 * torch.rand(2, len(x), 1, 1, 1, 1, device=x.device) - 1)
+    return (x + offset).mul_(1 + gain)
+
+
+def mirror(x: Tensor, chosen: Tensor) -> Tensor:
+    """Swap left and right in the chosen clips (B,)."""
+    return torch.where(chosen.view(-1, 1, 1, 1, 1), x.flip(4), x)

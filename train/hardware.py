@@ -1,0 +1,92 @@
+"""The device that this process computes on, and the other processes that `torchrun` started beside it."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from trajectories.errors import InputError
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind in present if present[kind])
+    if not present.get(name):
+        usable = ", ".join(kind for kind in present if present[kind])
+        raise InputError(f"PyTorch {torch.__version__} finds no device {name!r} here. Choose from: auto, {usable}.")
+    if name != "cuda":
+        return torch.device(name)
+    number = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+    if number >= torch.cuda.device_count():
+        raise InputError(f"There are more processes than GPUs. Use --nproc-per-node {torch.cuda.device_count()}.")
+    torch.cuda.set_device(number)
+    return torch.device(name, number)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device has bfloat16 arithmetic. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. It otherwise returns each to the system, and faulting its pages in again takes
+    nearly half of a step on the CPU. This lasts as long as the process.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)
+
+
+def seed_generators(seed: int, device: torch.device) -> None:
+    """Like `torch.manual_seed` for one device, and quick enough to call at every step."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """This process's place among those that share a run. Alone, every exchange does nothing."""
+
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    def total(self, tensor: Tensor) -> Tensor:
+        """Sum a tensor over the ranks, in place."""
+        if self.count > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def anyone(self, flag: bool) -> bool:
+        return flag if self.count == 1 else bool(self.total(torch.tensor(int(flag), device=self.device)))
+
+    def follow_first(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite some tensors with the first rank's."""
+        if self.count > 1:
+            for tensor in tensors:
+                dist.broadcast(tensor, 0)
+
+
+@contextmanager
+def join_ranks(device: torch.device) -> Iterator[Ranks]:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Ranks(device)
+        return
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Ranks(device, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()

@@ -1,0 +1,210 @@
+"""The training loop."""
+
+import logging
+import math
+import signal
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import torch
+
+import dorsalnet
+from dorsalnet.weights import BEST
+from shards.dataset import ClipDataset
+from shards.store import Location
+from shards.stream import ClipStream
+from train.hardware import Ranks, join_ranks, pick_device, seed_generators
+from train.optimiser import learning_rate
+from train.run import LAST, RunFolder, State
+from train.self_motion import SelfMotion
+from train.settings import TrainSettings
+from train.step import Stepper
+from trajectories.distributions import stream
+from trajectories.errors import InputError, RunError
+
+log = logging.getLogger(__name__)
+
+LOOK_STEPS = 10  # between looks at the clock and for a signal
+RECORD_STEPS = 50
+CHECKPOINT_SECONDS = 60.0
+COMPILE_CLIPS = 2_000_000  # the length of run from which compiling repays its time
+
+Watcher = Callable[[int, int, str], None]
+"""Is told the clips done, the clips in the whole run, and a note."""
+
+
+def train(
+    corpus: Location, run: Location, settings: Mapping[str, Any] | None = None, watch: Watcher | None = None
+) -> State:
+    """Train on a corpus, or resume the run that is in the folder `run`. `settings` has the keys of `TrainSettings`.
+
+    Ctrl-C and SIGTERM save the run and raise `KeyboardInterrupt`. Under `torchrun`, every process calls this.
+    """
+    folder = RunFolder(run)
+    resolved = folder.settings(settings or {})
+    with join_ranks(pick_device(resolved.device)) as ranks, ExitStack() as stack:
+        ranks.anyone(False)  # everyone has looked at the folder before the first rank writes to it
+        if ranks.rank == 0:
+            stack.enter_context(folder.store.locked())
+            stack.enter_context(closing(folder))
+        trainer = Trainer(corpus, folder, resolved, ranks)
+        trainer.run(watch if ranks.rank == 0 else None)
+        return trainer.state
+
+
+class Trainer:
+    def __init__(self, corpus: Location, folder: RunFolder, settings: TrainSettings, ranks: Ranks) -> None:
+        self.folder, self.settings, self.ranks = folder, settings, ranks
+        training = ClipDataset(corpus, "train")
+        self.state, tensors = folder.resume(training)
+        has_validation = any(shard.split == "val" for shard in training.manifest.shards)
+        validation = ClipDataset(corpus, "val") if has_validation else None
+        if len(training) < 2:
+            raise InputError(f"{corpus} has only one training clip. Generate it with more clips.")
+
+        options: dict[str, Any] = {"device": ranks.device, "cache": settings.cache, "workers": settings.workers}
+        self.batches = ClipStream(training, settings.batch_size, seed=settings.seed, **options)
+        if validation and len(validation) < ranks.count:  # too few to share out
+            options |= {"rank": 0, "ranks": 1}
+        size = settings.batch_size * (4 if ranks.device.type == "cuda" else 1)
+        self.held_out = ClipStream(validation, size, shuffle=False, **options) if validation else None
+        self.steps, self.clips = settings.epochs * len(self.batches), settings.epochs * len(training)
+        self.batches.epoch, self.batches.step = divmod(self.state.step, len(self.batches))
+        if self.state.step > self.steps:
+            done = math.ceil(self.state.step / len(self.batches))
+            raise InputError(f"{folder.store} has reached epoch {done}. Ask for at least as many, or use a new folder.")
+
+        seed_generators(settings.seed, ranks.device)
+        self.objective = SelfMotion(settings, training, validation).to(ranks.device)
+        worthwhile = ranks.device.type == "cuda" and self.clips - self.state.clips >= COMPILE_CLIPS
+        compiled = worthwhile if settings.compile == "auto" else settings.compile
+        self.stepper = Stepper(self.objective, settings, ranks, compiled=bool(compiled))
+        if tensors:
+            self.stepper.load_state_dict(tensors)
+        if ranks.anyone(self.state.step == 0) and ranks.anyone(self.state.step > 0):
+            raise InputError(f"Not every machine sees the checkpoint in {folder.store}. Use a folder that they share.")
+        self.losses = torch.zeros(2, device=ranks.device)  # their sum and count, since the last record
+        self.note = ""
+        if ranks.rank == 0:
+            folder.begin(settings, training, self.state)
+            self._announce(bool(compiled))
+
+    def run(self, watch: Watcher | None) -> None:
+        state, batches, ranks = self.state, self.batches, self.ranks
+        self.began = time.monotonic() - state.seconds
+        saved = time.monotonic()
+        with _signals_deferred() as signalled:
+            while state.step < self.steps:
+                if batches.step == 0:
+                    self._seed("epoch")
+                    self.objective.on_epoch_start(batches.epoch)
+                self.objective.train()
+                for batch in batches:
+                    self._seed("step")
+                    rate = learning_rate(self.settings, state.step, self.steps)
+                    self.losses[0] += self.stepper(batch, rate)
+                    self.losses[1] += 1
+                    state.step, state.clips = state.step + 1, batches.clips_done
+                    ended = batches.step == 0
+                    if ended or state.step % RECORD_STEPS == 0:
+                        self._record(rate, validate=ended)
+                    if ended or state.step % LOOK_STEPS == 0:
+                        stop = ranks.anyone(signalled.is_set()) and state.step < self.steps
+                        if ended or stop or time.monotonic() - saved > CHECKPOINT_SECONDS:
+                            self._save()
+                            saved = time.monotonic()
+                        if watch:
+                            watch(state.clips, self.clips, self.note)
+                        if stop:
+                            raise KeyboardInterrupt
+
+    def _seed(self, purpose: str) -> None:
+        """Random numbers depend on the step alone, so a resumed run draws the same ones."""
+        seed = stream(self.settings.seed, purpose, self.state.step, self.ranks.rank).integers(2**63)
+        seed_generators(int(seed), self.ranks.device)
+
+    def _record(self, rate: float, *, validate: bool) -> None:
+        metrics = {"learning_rate": rate, "train_loss": (self.losses[0] / self.losses[1]).item()}
+        self.losses.zero_()
+        if validate:
+            metrics |= self._validate()
+        self._check_finite(all(map(math.isfinite, metrics.values())))
+        epoch = self.state.step / len(self.batches)
+        self.note = f"epoch {math.ceil(epoch)}/{self.settings.epochs}, loss {metrics['train_loss']:.3f}"
+        self.state.seconds = time.monotonic() - self.began
+        score = metrics.get("val_loss", metrics["train_loss"])
+        best = validate and (not self.held_out or self.state.best_loss is None or score < self.state.best_loss)
+        if best:
+            self.state.best_loss = score
+        if self.held_out and self.state.best_loss is not None:
+            self.note += f", best validation loss {self.state.best_loss:.3f}"
+        if self.ranks.rank == 0:
+            self.folder.record(self.state, epoch, metrics)
+            if best:
+                dorsalnet.save(self.objective.model, self.folder.folder / BEST)
+
+    @torch.no_grad()
+    def _validate(self) -> dict[str, float]:
+        if not self.held_out:
+            return {}
+        self.ranks.follow_first(self.objective.buffers())  # each rank has kept its own batch-norm statistics
+        self.objective.eval()
+        sums: dict[str, Any] = defaultdict(int)
+        for batch in self.held_out:
+            with self.stepper.autocast():
+                for name, scores in self.objective.validate(batch).items():
+                    sums[name] += scores.sum()
+        repeats = self.ranks.count // self.held_out.ranks
+        means = self.ranks.total(torch.stack(list(sums.values()))) / (repeats * len(self.held_out.dataset))
+        return {f"val_{name}": mean for name, mean in zip(sums, means.tolist(), strict=True)}
+
+    def _save(self) -> None:
+        if self.ranks.rank == 0:
+            self._check_finite(
+                bool(torch.cat([p.detach().flatten() for p in self.stepper.parameters]).isfinite().all())
+            )
+            self.state.seconds = time.monotonic() - self.began
+            dorsalnet.save(self.objective.model, self.folder.folder / LAST)
+            self.folder.checkpoint(self.state, self.stepper.state_dict())
+
+    def _check_finite(self, finite: bool) -> None:
+        if not finite:
+            raise RunError(f"Training diverged by step {self.state.step:,}. Start again with a lower learning_rate.")
+
+    def _announce(self, compiled: bool) -> None:
+        if self.state.step == self.steps:
+            log.info("%s is finished. To train it further, raise epochs.", self.folder.store)
+            return
+        kept = self.batches.cache_device
+        log.info(
+            "%s on %s%s in %s%s. Clips are %s.",
+            f"Resuming at step {self.state.step:,}" if self.state.step else "Training",
+            self.ranks.device.type,
+            f" x {self.ranks.count}" if self.ranks.count > 1 else "",
+            "bfloat16" if self.stepper.bfloat16 else "float32",
+            ", compiled (the first step is slow)" if compiled else "",
+            f"decoded once and kept in {'GPU ' if kept.type == 'cuda' else ''}memory" if kept else "streamed",
+        )
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[threading.Event]:
+    """Turns Ctrl-C and SIGTERM into an event, so that a step is never cut in two. A second Ctrl-C acts at once."""
+    signalled = threading.Event()
+
+    def handle(number: int, _frame: object) -> None:
+        if signalled.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        signalled.set()
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield signalled
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,66 @@
+"""The optimisers and the schedule of their learning rate."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from train.settings import TrainSettings
+
+WARM_UP = 0.03  # of the run
+MOMENTUM = 0.9
+
+
+def make_optimisers(module: nn.Module, settings: TrainSettings, rate: Tensor) -> list[torch.optim.Optimizer]:
+    """Optimisers that read their learning rate from a tensor, which a recorded CUDA graph sees change."""
+    parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    muon = settings.optimiser == "muon"
+    filters = [parameter for parameter in parameters if muon and parameter.ndim > 2]
+    others = [parameter for parameter in parameters if not (muon and parameter.ndim > 2)]
+    adam = torch.optim.Adam(others, rate, fused=True, capturable=rate.is_cuda)
+    return [adam, Muon(filters, rate)] if filters else [adam]
+
+
+def learning_rate(settings: TrainSettings, step: int, steps: int) -> float:
+    """The rate of a step, counting from 0. A `linear` schedule rises briefly and then falls to nothing."""
+    if settings.schedule == "constant":
+        return settings.learning_rate
+    return settings.learning_rate * min((step + 1) / (WARM_UP * steps), 1 - step / steps)
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum, with each convolution's update made orthogonal (Jordan et al., 2024).
+
+    Motion lies in the faint differences between frames, which plain gradients are slow to reach. Torch's own Muon
+    takes neither convolutions nor CUDA graphs.
+    """
+
+    def __init__(self, filters: Iterable[Tensor], rate: Tensor) -> None:
+        super().__init__(filters, {"lr": rate})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        alike = defaultdict(list)
+        for weight in group["params"]:
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+            momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
+            alike[weight.shape].append((weight, weight.grad.lerp(momentum, MOMENTUM).flatten(1)))
+        for pairs in alike.values():
+            weights, directions = zip(*pairs, strict=True)
+            for weight, update in zip(weights, orthogonalise(torch.stack(directions)) * group["lr"], strict=True):
+                weight.sub_(update.view_as(weight))
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring every singular value of some matrices (N, rows, columns) near 1, by five Newton-Schulz steps."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT.contiguous()
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x

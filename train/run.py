@@ -1,0 +1,122 @@
+"""A run's folder: its configuration, its corpus's identity, metrics, weights and the point to resume from."""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+import safetensors.torch
+import tomli_w
+from pydantic import BaseModel
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from shards.dataset import ClipDataset
+from shards.store import Location, Store
+from train.settings import ADJUSTABLE, TrainSettings
+from trajectories.errors import InputError
+from trajectories.settings import tidy
+
+CONFIG, CORPUS, METRICS = "config.toml", "corpus.json", "metrics.jsonl"
+CHECKPOINT, LAST = "checkpoint.safetensors", "last.safetensors"
+
+
+class State(BaseModel):
+    """How far a run has come."""
+
+    step: int = 0
+    clips: int = 0
+    seconds: float = 0.0
+    best_loss: float | None = None
+    metrics_bytes: int = 0
+    """The length of the metrics file. Later lines are of steps that will be taken again."""
+
+
+class RunFolder:
+    def __init__(self, location: Location) -> None:
+        self.store = Store(location)
+        self.folder = self.store.folder
+        self._board: SummaryWriter | None = None
+
+    def settings(self, table: Mapping[str, Any]) -> TrainSettings:
+        """A new run's settings, or those of the run that is here, with any changes that a run allows."""
+        names = self.store.sizes()
+        if names and CORPUS not in names:
+            raise InputError(f"{self.store} is not empty and is not a run (it holds {min(names)!r}). Use a new folder.")
+        if CHECKPOINT not in names:
+            return TrainSettings.parse(table)
+        stored = self._read(CONFIG, tomllib.loads)
+        before = TrainSettings.parse(stored)
+        given = set(map(tidy, table))
+        now = TrainSettings.parse({key: value for key, value in stored.items() if key not in given} | dict(table))
+        for key, value in now:
+            if key not in ADJUSTABLE and value != (was := getattr(before, key)):
+                raise InputError(
+                    f"{self.store} holds a run with {key} = {json.dumps(was)}, not {json.dumps(value)}. "
+                    f"Use a new folder. Only these may change in a run: {', '.join(ADJUSTABLE)}."
+                )
+        return now
+
+    def resume(self, dataset: ClipDataset) -> tuple[State, dict[str, Tensor]]:
+        """The last checkpoint, which must be of this corpus, or else the start."""
+        file = self.folder / CHECKPOINT
+        if not file.exists():
+            return State(), {}
+        before, now = self._read(CORPUS, json.loads), _identity(dataset)
+        if before.get("sha256") != now["sha256"]:
+            raise InputError(
+                f"{self.store} was trained on other clips than {dataset.store} now holds ({before.get('location')}, "
+                f"with {before.get('clips')} clips). Give that corpus, or use a new folder."
+            )
+        try:
+            with safetensors.safe_open(file, "pt") as opened:
+                return State.model_validate_json(opened.metadata()["state"]), safetensors.torch.load(file.read_bytes())
+        except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{file} is damaged: {error}. Restore it, or use a new folder.") from None
+
+    def begin(self, settings: TrainSettings, dataset: ClipDataset, state: State) -> None:
+        """Record what is being trained, and forget the metrics of steps after the checkpoint."""
+        self._write(CORPUS, json.dumps(_identity(dataset), indent=1).encode())
+        self._write(CONFIG, tomli_w.dumps(settings.model_dump()).encode())
+        with (self.folder / METRICS).open("ab") as file:
+            file.truncate(min(state.metrics_bytes, file.tell()))
+        self._board = SummaryWriter(self.folder / "tensorboard", purge_step=state.step + 1)
+
+    def record(self, state: State, epoch: float, metrics: dict[str, float]) -> None:
+        assert self._board
+        line = {"step": state.step, "epoch": round(epoch, 4), "clips": state.clips, "seconds": round(state.seconds, 2)}
+        with (self.folder / METRICS).open("ab") as file:
+            file.write(json.dumps(line | metrics).encode() + b"\n")
+            state.metrics_bytes = file.tell()
+        for name, value in metrics.items():
+            self._board.add_scalar(name, value, state.step)
+
+    def checkpoint(self, state: State, tensors: dict[str, Tensor]) -> None:
+        self._write(CHECKPOINT, safetensors.torch.save(tensors, {"state": state.model_dump_json()}))
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def _write(self, name: str, data: bytes) -> None:
+        with self.store.create(name) as file:
+            file.write(data)
+
+    def _read(self, name: str, parse: Any) -> dict[str, Any]:
+        try:
+            return parse((self.folder / name).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {name} in {self.store}: {error}. Restore it, or use a new folder.") from None
+
+
+def _identity(dataset: ClipDataset) -> dict[str, Any]:
+    """What a corpus is, wherever it has been moved to."""
+    manifest = dataset.manifest
+    return {
+        "location": str(dataset.store),
+        "sha256": hashlib.sha256(" ".join(shard.sha256 for shard in manifest.shards).encode()).hexdigest(),
+        "clips": manifest.clips,
+        "version": manifest.version,
+        "config": manifest.config,
+    }

@@ -1,0 +1,81 @@
+"""The paper's objective: tell heading, rotation and speed from a clip."""
+
+import logging
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dorsalnet import TARGETS, Bins, Model, Spec
+from dorsalnet.bins import COUNT
+from dorsalnet.centre import centre
+from shards.dataset import Batch, ClipDataset
+from train import augment
+from train.metrics import cross_entropy, error
+from train.objective import Objective
+from train.settings import TrainSettings
+
+log = logging.getLogger(__name__)
+
+SIDED = ("heading_yaw", "yaw_rate")  # the labels whose sign a mirror changes
+LOPSIDED = 4.0  # standard errors
+
+
+class SelfMotion(Objective):
+    def __init__(self, settings: TrainSettings, training: ClipDataset, validation: ClipDataset | None) -> None:
+        super().__init__()
+        self.settings = settings
+        self.mirror = settings.mirror and all(_symmetric(training.labels[target]) for target in SIDED)
+        if settings.mirror and not self.mirror:
+            log.info("Clips are not mirrored, as this corpus's motion differs between left and right.")
+        bins = {}
+        for target in TARGETS:
+            labels = torch.cat([split.labels[target] for split in (training, validation) if split])
+            bins[target] = Bins.fit(target, torch.cat([labels, -labels]) if self.mirror and target in SIDED else labels)
+        self.model = Model(Spec(head=settings.head, bins=bins, **training.camera.model_dump()))
+
+    def loss(self, batch: Batch) -> Tensor:
+        settings, model = self.settings, self.model
+        x, labels = model.normalise(batch["rgb"]), {target: batch[target] for target in TARGETS}
+        if self.mirror:
+            chosen = torch.rand(len(x), device=x.device) < 0.5
+            x = augment.mirror(x, chosen)
+            labels |= {target: torch.where(chosen, -labels[target], labels[target]) for target in SIDED}
+        if settings.blur:
+            x = augment.blur(x)
+        if settings.jitter:
+            x = augment.jitter(x, settings.jitter)
+        assert model.head is not None
+        features = centre(model.backbone, x, settings.branch_dropout, crop=settings.crop)
+        with torch.autocast(x.device.type, enabled=False):
+            logits = model.head(F.dropout2d(features.float(), settings.channel_dropout))
+            wanted = [_spread(bins, labels[target], settings.soft_bins) for target, bins in model.spec.bins.items()]
+            return F.cross_entropy(logits, torch.stack(wanted, 2))
+
+    def validate(self, batch: Batch) -> dict[str, Tensor]:
+        logits = self.model(batch["rgb"]).float()
+        with torch.autocast(logits.device.type, enabled=False):
+            errors = {
+                f"mae_{name}": error(name, guess, batch[name]) for name, guess in self.model.decode(logits).items()
+            }
+            return {"loss": cross_entropy(logits, self.model.spec.bins, batch).mean(1)} | errors
+
+
+def _spread(bins: Bins, labels: Tensor, sd: float) -> Tensor:
+    """Each label as a distribution over the bins (B, 72): its own bin, or a Gaussian with an SD in bins."""
+    if not sd:
+        return (bins.index(labels)[:, None] == torch.arange(COUNT, device=labels.device)).float()
+    gap = (bins.centres(labels.device) - labels[:, None]) / bins.width
+    if bins.circular:
+        gap = (gap + COUNT / 2) % COUNT - COUNT / 2
+    return (-0.5 * (gap / sd) ** 2).softmax(1)
+
+
+def _symmetric(labels: Tensor) -> bool:
+    """Whether labels could come from a distribution that is its own mirror image, by Butler's test.
+
+    Counted from the smallest magnitude up, their signs are then a fair random walk.
+    """
+    signs = labels[labels.abs().argsort(stable=True)].sign()
+    return bool(signs.cumsum(0).abs().max() <= LOPSIDED * math.sqrt(len(labels)))

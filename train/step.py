@@ -1,0 +1,114 @@
+"""One step of training: gradients, their mean over the ranks, and the update."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from shards.dataset import Batch
+from train.hardware import Ranks, has_bfloat16, keep_freed_memory
+from train.objective import Objective
+from train.optimiser import make_optimisers
+from train.settings import TrainSettings
+
+WARM_UP_CALLS = 3
+
+
+class Stepper:
+    """Steps an objective. Its gradients are views of one tensor, so the ranks exchange them in one message.
+
+    The network is so small that a GPU would spend most of a step waiting for Python. So a full batch is replayed
+    from CUDA graphs, and compiled if asked. The two odd batches of an epoch run as they are.
+    """
+
+    def __init__(self, objective: Objective, settings: TrainSettings, ranks: Ranks, *, compiled: bool) -> None:
+        self.objective, self.ranks, device = objective, ranks, ranks.device
+        self.bfloat16 = has_bfloat16(device) if settings.precision == "auto" else settings.precision == "bfloat16"
+        self.rate = torch.zeros((), device=device)
+        self.optimisers = make_optimisers(objective, settings, self.rate)
+        self.parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
+        sizes = [parameter.numel() for parameter in self.parameters]
+        self.shared = torch.zeros(sum(sizes) + 1, device=device)  # the gradients, and then the loss
+        for parameter, gradient in zip(self.parameters, self.shared[:-1].split(sizes), strict=True):
+            parameter.grad = gradient.view_as(parameter)
+
+        self.usual_size = len(range(ranks.rank, settings.batch_size, ranks.count))
+        loss = torch.compile(objective.loss, dynamic=False) if compiled else objective.loss
+        self.usual: Callable[[Batch], None] = lambda batch: self._differentiate(loss, batch)
+        self.update: Callable[[Batch], None] = lambda _: self._update()
+        if device.type == "cuda":
+            torch.backends.cudnn.benchmark = True
+            self.usual, self.update = Graphed(self.usual), Graphed(self.update)
+        elif device.type == "cpu":
+            keep_freed_memory()
+
+    def __call__(self, batch: Batch, rate: float) -> Tensor:
+        """Take a step. Returns the loss, in a tensor that the next step overwrites."""
+        if len(batch["index"]) == self.usual_size:
+            self.usual(batch)
+        else:
+            self._differentiate(self.objective.loss, batch)
+        self.ranks.total(self.shared)
+        self.rate.fill_(rate)
+        self.update({})
+        self.objective.after_step()
+        return self.shared[-1]
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.ranks.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The state of the objective and its optimisers."""
+        state = {f"objective.{name}": tensor for name, tensor in self.objective.state_dict().items()}
+        for number, optimiser in enumerate(self.optimisers):
+            for place, tensors in optimiser.state_dict()["state"].items():
+                state |= {f"optimiser{number}.{place}.{name}": tensor for name, tensor in tensors.items()}
+        return state
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        def under(owner: str) -> dict[str, Tensor]:
+            return {name.removeprefix(owner): tensor for name, tensor in state.items() if name.startswith(owner)}
+
+        self.objective.load_state_dict(under("objective."))
+        for number, optimiser in enumerate(self.optimisers):
+            (group,) = optimiser.param_groups
+            saved = {place: under(f"optimiser{number}.{place}.") for place in range(len(group["params"]))}
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": saved})
+            optimiser.param_groups[0]["lr"] = self.rate  # loading made a copy of it
+
+    def _differentiate(self, function: Callable[[Batch], Tensor], batch: Batch) -> None:
+        with self.autocast():
+            loss = function(batch)
+        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        torch.cat([tensor.reshape(-1) for tensor in (*gradients, loss.detach())], out=self.shared)
+        self.shared /= self.ranks.count
+
+    def _update(self) -> None:
+        for optimiser in self.optimisers:
+            optimiser.step()
+
+
+class Graphed:
+    """Runs a function a few times as it is, and from then on replays a CUDA graph of it."""
+
+    def __init__(self, function: Callable[[Batch], None]) -> None:
+        self.function, self.calls = function, 0
+        self.graph, self.stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        self.inputs: Batch = {}
+
+    def __call__(self, batch: Batch) -> None:
+        self.calls += 1
+        if self.calls == 1:
+            self.inputs = {name: tensor.clone() for name, tensor in batch.items()}
+        for name, tensor in batch.items():
+            self.inputs[name].copy_(tensor)
+        if self.calls <= WARM_UP_CALLS:
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                self.function(self.inputs)
+            torch.cuda.current_stream().wait_stream(self.stream)
+            return
+        if self.calls == WARM_UP_CALLS + 1:
+            with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
+                self.function(self.inputs)
+        self.graph.replay()
