@@ -1,0 +1,1 @@
+"""The embedded renderer: a rasteriser in Numba. `renderer.Renderer` is the way in."""

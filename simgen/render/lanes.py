@@ -1,0 +1,193 @@
+"""A Numba type for 16 numbers at once, which LLVM maps to whatever vector registers the processor has.
+
+Arithmetic, comparisons, `min`, `max`, `abs` and the functions here work lane by lane, and a plain number stands for all
+lanes. So triangle set-up and shading are written as for one triangle or one fragment. Floats and integers are 32-bit.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+
+
+class Lanes(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Lanes({element})")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.element).get_value_type(), LANES))
+
+
+FLOATS, INTEGERS, MASK = Lanes(types.float32), Lanes(types.int32), Lanes(types.boolean)
+_I32 = ir.IntType(32)
+
+
+def where(condition: Any, yes: Any, no: Any) -> Any:
+    return yes if condition else no
+
+
+def floor(x: Any) -> Any:
+    return np.floor(x)
+
+
+def to_int(x: Any) -> Any:
+    return np.int32(x)
+
+
+def to_float(x: Any) -> Any:
+    return np.float32(x)
+
+
+def bits_of(x: Any) -> Any:
+    """The integer that has a float's bits."""
+    return np.float32(x).view(np.int32)
+
+
+def gather(array: Any, index: Any) -> Any:
+    """`array[index]` of a flat float32 or int32 array."""
+    return array[index]
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    """A value as `lanes`: a plain number goes into every lane."""
+    wanted = context.get_value_type(lanes)
+    if kind == lanes:
+        return value
+    if isinstance(kind, Lanes):
+        return (builder.uitofp if kind == MASK else builder.sitofp)(value, wanted)
+    first = builder.insert_element(wanted(None), context.cast(builder, value, kind, lanes.element), _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, LANES)(None))
+
+
+def _common(*kinds: Any) -> Lanes:
+    elements = [getattr(kind, "element", kind) for kind in kinds]
+    if any(isinstance(element, types.Float) for element in elements):
+        return FLOATS
+    return MASK if all(isinstance(element, types.Boolean) for element in elements) else INTEGERS
+
+
+def _llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}"), arguments)
+
+
+def _binary(function: Any, on_floats: Any, on_integers: Any, result: Lanes | None = None) -> None:
+    @type_callable(function)
+    def typing(_context: Any) -> Callable[..., Any]:
+        return lambda a, b: (result or _common(a, b)) if isinstance(a, Lanes) or isinstance(b, Lanes) else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = _common(*signature.args)
+        a, b = (_spread(context, builder, *pair, lanes) for pair in zip(values, signature.args, strict=True))
+        return (on_floats if lanes == FLOATS else on_integers)(builder, a, b)
+
+    for kinds in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes), (Lanes, types.Boolean):
+        lower_builtin(function, *kinds)(lower)
+
+
+def _unary(function: Any, result: Lanes, emit: Any) -> None:
+    type_callable(function)(lambda _context: lambda x: result if isinstance(x, Lanes) else None)
+    lower_builtin(function, Lanes)(
+        lambda context, builder, _signature, values: emit(builder, values[0], context.get_value_type(result))
+    )
+
+
+def _compare(method: Any, sign: str, choose: bool = False) -> Any:
+    if choose:
+        return lambda builder, a, b: builder.select(method(builder, sign, a, b), a, b)
+    return lambda builder, a, b: method(builder, sign, a, b)
+
+
+_B = ir.IRBuilder
+for _name, _floats, _integers in (
+    ("add", _B.fadd, _B.add),
+    ("sub", _B.fsub, _B.sub),
+    ("mul", _B.fmul, _B.mul),
+    ("truediv", _B.fdiv, None),
+    ("and_", None, _B.and_),
+    ("or_", None, _B.or_),
+    ("lshift", None, _B.shl),
+    ("rshift", None, _B.ashr),
+):
+    _binary(getattr(operator, _name), _floats, _integers)
+    _binary(getattr(operator, "i" + _name.rstrip("_")), _floats, _integers)
+for _name, _sign in ("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "=="), ("ne", "!="):
+    _binary(getattr(operator, _name), _compare(_B.fcmp_ordered, _sign), _compare(_B.icmp_signed, _sign), MASK)
+for _function, _sign in (min, "<"), (max, ">"):  # the second argument wins over NaN
+    _binary(_function, _compare(_B.fcmp_ordered, _sign, True), _compare(_B.icmp_signed, _sign, True))
+for _rule, _name in (abs, "fabs"), (floor, "floor"), (math.sqrt, "sqrt"):
+    _unary(_rule, FLOATS, lambda builder, x, kind, name=_name: _llvm(builder, f"{name}.v{LANES}f32", kind, x))
+_unary(operator.neg, FLOATS, lambda builder, x, _: builder.fneg(x))
+_unary(to_int, INTEGERS, _B.fptosi)
+_unary(to_float, FLOATS, _B.sitofp)
+_unary(bits_of, INTEGERS, _B.bitcast)
+
+type_callable(where)(lambda _context: lambda condition, yes, no: _common(yes, no) if condition == MASK else None)
+type_callable(gather)(lambda _context: lambda array, index: Lanes(array.dtype) if index == INTEGERS else None)
+
+
+@lower_builtin(where, Lanes, types.Any, types.Any)
+def _where(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    yes, no = (_spread(context, builder, values[k], signature.args[k], signature.return_type) for k in (1, 2))
+    return builder.select(values[0], yes, no)
+
+
+@lower_builtin(gather, types.Array, Lanes)
+def _gather(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    result = context.get_value_type(signature.return_type)(None)
+    for lane in map(_I32, range(LANES)):
+        index = builder.zext(builder.extract_element(values[1], lane), ir.IntType(64))
+        result = builder.insert_element(result, builder.load(builder.gep(data, [index])), lane)
+    return result
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, values[0]).data
+    index = context.cast(builder, values[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [index]), context.get_value_type(Lanes(array.dtype)).as_pointer())
+
+
+@intrinsic
+def load(_typing: Any, array: Any, start: Any) -> Any:
+    """The 16 numbers of a contiguous array from a flat index on."""
+    return Lanes(array.dtype)(array, start), lambda *call: call[1].load(_address(*call), align=4)
+
+
+@intrinsic
+def store(_typing: Any, array: Any, start: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        spread = _spread(context, builder, values[2], value, Lanes(array.dtype))
+        builder.store(spread, _address(context, builder, signature, values), align=4)
+
+    return types.void(array, start, value), emit
+
+
+@intrinsic
+def true_lanes(_typing: Any, mask: Any) -> Any:
+    """An integer with a bit set for each lane that is true."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(mask), emit
+
+
+def aligned(size: int, dtype: Any) -> np.ndarray:
+    """A flat array of zeros that starts on a cache line, so that no load of 16 lanes straddles two."""
+    spare = np.zeros(size + LANES, dtype)
+    start = -spare.ctypes.data % 64 // 4
+    return spare[start : start + size]

@@ -1,0 +1,165 @@
+"""From a visibility buffer to an image, on the CPU. Each triangle in a pixel is shaded once, 16 fragments at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgen.render.jit import inline, kernel
+from simgen.render.lanes import LANES, aligned, gather, load, store, to_float, to_int
+from simgen.render.layout import DrawList, Geometry, Target
+from simgen.render.light import Light
+from simgen.render.raster import SAMPLES
+from simgen.render.shading import CLOUDS, shade_sky, shade_surface, surface
+from simgen.render.vectors import affine
+
+STRIP = 8  # rows of pixels whose fragments are listed together, so that the lists stay in the cache
+FLOATS, WORDS = 14, 4  # of a triangle's surface
+XS, YS = zip(*SAMPLES, strict=True)
+f32, u64 = np.float32, np.uint64
+
+
+class Surfaces(NamedTuple):
+    """Each triangle's `surface`, worked out when a clip first sees it."""
+
+    slot: np.ndarray  # int32, by id: its row, or 0 if not yet seen. The last entry counts the rows
+    floats: np.ndarray
+    words: np.ndarray
+
+
+class Fragments(NamedTuple):
+    """A strip's fragments. A code is (row in the strip) << 16 | column << 4 | the samples covered."""
+
+    codes: np.ndarray
+    numbers: np.ndarray
+    nearness: np.ndarray
+    sky_codes: np.ndarray
+    colours: np.ndarray
+    sums: np.ndarray  # by code >> 4
+
+
+def new_fragments(width: int) -> Fragments:
+    size = 4 * STRIP * (width + 1) + 2 * LANES
+    codes, numbers, sky_codes, colours = (aligned(size, np.int32) for _ in range(4))
+    return Fragments(codes, numbers, aligned(size, f32), sky_codes, colours, aligned(STRIP << 12, np.int32))
+
+
+@kernel
+def resolve(
+    geometry: Geometry,
+    items: DrawList,
+    surfaces: Surfaces,
+    light: Light,
+    shadows: np.ndarray,
+    rays: np.ndarray,
+    target: Target,
+    fragments: Fragments,
+    image: np.ndarray,
+) -> None:
+    """Shade a multisampled target into `image`. `rays` is 12 numbers: see `shading._ray`."""
+    camera = affine(rays)
+    for top in range(0, target.height, STRIP):
+        rows = min(STRIP, target.height - top)
+        count, sky_count = _list_fragments(target, top, rows, fragments)
+        for k in range(count):
+            fragments.numbers[k] = _slot(geometry, items, light, surfaces, fragments.numbers[k])
+        store(fragments.numbers, count, 0)
+        for start in range(0, count, LANES):
+            x, y, samples = _centroid(load(fragments.codes, start), target, top)
+            floats, words = _recall(surfaces, load(fragments.numbers, start))
+            nearness = load(fragments.nearness, start) / samples
+            colour = shade_surface(floats, words, x, y, nearness, camera, light, geometry.texels, shadows)
+            store(fragments.colours, start, colour * to_int(samples))
+        _add_up(fragments, fragments.codes, count)
+        for start in range(0, sky_count, LANES):
+            x, y, samples = _centroid(load(fragments.sky_codes, start), target, top)
+            colour = shade_sky(x, y, camera, light, geometry.texels, geometry.textures[0, CLOUDS])
+            store(fragments.colours, start, colour * to_int(samples))
+        _add_up(fragments, fragments.sky_codes, sky_count)
+        for row in range(rows):
+            line, sums = image[top + row], fragments.sums[row << 12 :]
+            for column in range(u64(target.width)):
+                total, sums[column] = sums[column] + 0x200802, 0  # plus a half in each field, to round
+                line[column, 0], line[column, 1], line[column, 2] = total >> 2, total >> 12, total >> 22
+
+
+@inline
+def _list_fragments(target: Target, top: int, rows: int, fragments: Fragments) -> tuple[int, int]:
+    """List each distinct id in each pixel. An entry is always written and then kept or not, which saves a branch."""
+    ids, nearness, columns = target.ids, target.nearness, (target.width + 1) // 2
+    counts = 0, 0
+    for row in range(rows):
+        y = top + row
+        for x in range(target.width):
+            at, code = u64(((y >> 1) * columns + (x >> 1)) * LANES + (y & 1) * 8 + (x & 1) * 4), row << 16 | x << 4
+            four = ids[at], ids[at + u64(1)], ids[at + u64(2)], ids[at + u64(3)]
+            near = nearness[at], nearness[at + u64(1)], nearness[at + u64(2)], nearness[at + u64(3)]
+            covered, total = shared_samples(four, near, 0)
+            counts = _append(fragments, counts, code | covered, four[0], total, True)
+            if covered != 15:
+                for sample in (1, 2, 3):
+                    covered, total = shared_samples(four, near, sample)
+                    first = covered & ((1 << sample) - 1) == 0
+                    counts = _append(fragments, counts, code | covered, four[sample], total, first)
+    return counts
+
+
+@inline
+def shared_samples(ids: Any, nearness: Any, sample: int) -> Any:
+    """Which of a pixel's four samples have the same id as one of them, as bits, and the sum of their 1/depth."""
+    same = ids[0] == ids[sample], ids[1] == ids[sample], ids[2] == ids[sample], ids[3] == ids[sample]
+    total = (nearness[0] * f32(same[0]) + nearness[1] * f32(same[1])) + (
+        nearness[2] * f32(same[2]) + nearness[3] * f32(same[3])
+    )
+    return same[0] + 2 * same[1] + 4 * same[2] + 8 * same[3], total
+
+
+@inline
+def _append(fragments: Fragments, counts: Any, code: int, number: int, nearness: Any, keep: bool) -> tuple[int, int]:
+    at = u64(counts[0])
+    fragments.codes[at], fragments.numbers[at], fragments.nearness[at] = code, number, nearness
+    fragments.sky_codes[u64(counts[1])] = code
+    return counts[0] + (keep & (number >= 0)), counts[1] + (keep & (number < 0))
+
+
+@inline
+def _slot(geometry: Geometry, items: DrawList, light: Light, surfaces: Surfaces, number: int) -> int:
+    slot = surfaces.slot[u64(number)]
+    if slot == 0:
+        surfaces.slot[-1] += 1
+        slot = surfaces.slot[u64(number)] = surfaces.slot[-1]
+        floats, words = surface(geometry, items, light, number)
+        for k in range(FLOATS):
+            surfaces.floats[u64(slot * FLOATS + k)] = floats[k]
+        for k in range(WORDS):
+            surfaces.words[u64(slot * WORDS + k)] = words[k]
+    return slot
+
+
+@inline
+def _centroid(code: Any, target: Target, top: int) -> Any:
+    """The middle of a fragment's samples, in pixels from the image's centre, and their number."""
+    a, b, c, d = to_float(code & 1), to_float((code >> 1) & 1), to_float((code >> 2) & 1), to_float((code >> 3) & 1)
+    samples = a + b + c + d
+    x = (a * XS[0] + b * XS[1] + c * XS[2] + d * XS[3]) / samples + to_float((code >> 4) & 4095)
+    y = (a * YS[0] + b * YS[1] + c * YS[2] + d * YS[3]) / samples + to_float(code >> 16)
+    return x - target.width / 2, y + (top - target.height / 2), samples
+
+
+@inline
+def _four(array: np.ndarray, index: Any) -> Any:
+    return gather(array, index), gather(array[1:], index), gather(array[2:], index), gather(array[3:], index)
+
+
+@inline
+def _recall(surfaces: Surfaces, slot: Any) -> Any:
+    floats, at = surfaces.floats, slot * FLOATS
+    last = gather(floats[12:], at), gather(floats[13:], at)
+    return (*_four(floats, at), *_four(floats[4:], at), *_four(floats[8:], at), *last), _four(
+        surfaces.words, slot * WORDS
+    )
+
+
+@inline
+def _add_up(fragments: Fragments, codes: np.ndarray, count: int) -> None:
+    for k in range(u64(count)):
+        fragments.sums[u64(codes[k] >> 4)] += fragments.colours[k]

@@ -1,0 +1,62 @@
+"""The embedded simulator's answers to the generator."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from simgen.render.packing import pack
+from simgen.render.renderer import Renderer, Shot
+from trajectories.camera import Camera
+from trajectories.simulator import Footage, Output
+
+BODY = 0.5  # of `collision.near`: how far the eye keeps from everything, in any direction
+
+
+class EmbeddedSimulator:
+    def __init__(self, camera: Camera, outputs: tuple[Output, ...] = ()) -> None:
+        self.renderer, self.outputs = Renderer(camera), outputs
+        self._built: tuple[Any, ...] = ()
+        # how far away the corner of the view's central half is, for each metre of planar depth
+        self._corner = math.hypot(camera.width / 4 + 1, camera.height / 4 + 1, camera.focal) / camera.focal
+
+    def enter(self, environment: Any, seed: int) -> None:
+        self.collision, parameters = environment.collision, environment.parameters
+        if self._built != (environment.world, parameters, seed):
+            world = environment.build(seed)
+            self.world = pack(world, parameters["texture_scale"], parameters["texture_contrast"])
+            self._floors = np.concatenate(world.floors).astype(float)
+            (x1, y1, _), (x2, y2, _) = (self._floors[:, 1:] - self._floors[:, :1]).transpose(1, 2, 0)
+            self._areas = np.cumsum(np.abs(x1 * y2 - x2 * y1))
+            self._built = environment.world, parameters, seed
+
+    def draw_spot(self, rng: np.random.Generator) -> np.ndarray:
+        share, first, second = rng.random(3)
+        first, second = sorted((first, second))
+        triangle = self._floors[np.searchsorted(self._areas, share * self._areas[-1])]
+        east, north, up = np.array([first, second - first, 1 - second]) @ triangle
+        return np.array([north, east, -up])
+
+    def record(self, poses: np.ndarray, conditions: Mapping[str, Any]) -> Footage | None:
+        shot, near = self.renderer.plan(self.world, poses), self.collision.near
+        reach = near * self._corner + 0.01
+        clear = shot.clearance(reach)
+        if clear <= near * BODY or (
+            clear < reach - 0.005 and self.collision.too_close(self.renderer.truth(shot.within(reach))[0])
+        ):
+            return None
+        return self._film(shot, conditions)
+
+    def render(self, poses: np.ndarray, conditions: Mapping[str, Any]) -> Footage:
+        """As `record`, wherever the poses are."""
+        return self._film(self.renderer.plan(self.world, poses), conditions)
+
+    def close(self) -> None:
+        """There is nothing to end."""
+
+    def _film(self, shot: Shot, conditions: Mapping[str, Any]) -> Footage:
+        rgb = self.renderer.colour(shot, conditions)
+        if not self.outputs:
+            return Footage(rgb)
+        return Footage(rgb, *self.renderer.truth(shot, segmentation="segmentation" in self.outputs))

@@ -1,0 +1,118 @@
+"""Textures made from noise. As in natural images, they have detail at every scale."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from simgen.worlds.mesh import Texture
+from trajectories.distributions import stream
+
+
+def noise(name: str, side: int, slope: float = 1.0, lowest: float = 1.0, stretch: float = 1.0) -> np.ndarray:
+    """A repeating field of SD 1, whose amplitude falls as frequency^-slope from `lowest` cycles a side.
+
+    `stretch` draws it out along its columns.
+    """
+    cycles = np.hypot(fft.fftfreq(side, 1 / side)[:, None] * stretch, fft.rfftfreq(side, 1 / side)).astype(np.float32)
+    amplitude = cycles**2 / (cycles**2 + lowest**2) ** (1 + slope / 2)
+    white = stream(name).standard_normal((*cycles.shape, 2), np.float32).view(np.complex64)[..., 0]
+    field = fft.irfft2(white * amplitude)
+    return field / field.std()
+
+
+def _blend(a: Any, b: Any, field: np.ndarray, start: float, end: float) -> np.ndarray:
+    share = np.clip((field - start) / (end - start), 0, 1)[..., None]
+    return np.float32(a) * (1 - share) + np.float32(b) * share
+
+
+def _shaded(colour: Any, field: np.ndarray) -> np.ndarray:
+    return np.float32(colour) * (1 + field[..., None])
+
+
+def _rows(side: int, count: int) -> np.ndarray:
+    """How far, from 0 to 1, each row of texels is through one of `count` bands."""
+    return np.broadcast_to((np.arange(side) * count / side % 1)[:, None], (side, side))
+
+
+def _tiles(name: str, side: int, rows: int, columns: int, joint: float) -> tuple[np.ndarray, np.ndarray]:
+    """Staggered tiles: a random number for each, and where the joints are."""
+    y, x = np.mgrid[:side, :side] / side
+    y, x = y * rows, x * columns + (y * rows).astype(int) % 2 / 2
+    values = stream(name).standard_normal((rows, columns))[y.astype(int), x.astype(int) % columns]
+    return values, (y % 1 < joint) | (x % 1 < joint * columns / rows)
+
+
+def _grass() -> np.ndarray:
+    lawn = _blend((0.24, 0.37, 0.17), (0.47, 0.52, 0.29), noise("dry", 512, 1.2, 3), -1.4, 1.6)
+    lawn = _blend(lawn, (0.44, 0.36, 0.25), noise("bare", 512, 1.1, 6), 1.5, 2.3)
+    return _shaded(lawn, 0.2 * noise("blades", 512, 0.75, 10))
+
+
+def _litter() -> np.ndarray:
+    soil = _blend((0.30, 0.24, 0.17), (0.29, 0.38, 0.17), noise("moss", 512, 1.3, 2), 0.1, 1.0)
+    soil = _blend(soil, (0.58, 0.45, 0.27), noise("litter", 512, 1.8, 35), 0.6, 1.1)
+    return _shaded(soil, 0.2 * noise("soil", 512, 0.9, 5))
+
+
+def _fallen(ground: str) -> Callable[[], np.ndarray]:
+    def make() -> np.ndarray:
+        leaves = _blend((0.62, 0.27, 0.11), (0.78, 0.60, 0.20), noise("turned", 512, 1.0, 30), -1, 1)
+        under = texture(ground).image / np.float32(255) * np.array((1.05, 0.95, 0.9), np.float32)
+        under = np.kron(under, np.ones((512 // len(under), 512 // len(under), 1), np.float32))
+        drifts = noise("leaves", 512, 2.0, 45) + 0.6 * noise("drifts", 512, 1.5, 3)
+        return _blend(under, leaves, drifts, *((1.2, 1.5) if ground == "asphalt" else (0.4, 0.7)))
+
+    return make
+
+
+def _asphalt() -> np.ndarray:
+    cracks = np.clip(1 - np.abs(noise("cracks", 512, 2.2, 3)) * 16, 0, 1) * (noise("worn", 512, 2, 2) > 0)
+    patches = np.clip(noise("patches", 512, 2.0, 3) * 4 - 4, 0, 1)
+    return _shaded((0.35, 0.36, 0.38), 0.15 * noise("grit", 512, 0.85, 3) - 0.45 * cracks - 0.2 * patches)
+
+
+def _tiled(name: str, rows: int, columns: int, joint: float, spread: float, gap: float) -> Callable[[], np.ndarray]:
+    def make() -> np.ndarray:
+        values, joints = _tiles(name, 256, rows, columns, joint)
+        return _shaded((0.6, 0.6, 0.6), np.where(joints, gap, spread * values) + 0.1 * noise(name, 256, 1.0, 2))
+
+    return make
+
+
+def _grey(name: str, contrast: float, slope: float, lowest: float, stretch: float = 1) -> Callable[[], np.ndarray]:
+    return lambda: _shaded((0.6, 0.6, 0.6), contrast * noise(name, 256, slope, lowest, stretch))
+
+
+def _clouds() -> np.ndarray:
+    """Red is the density, evenly distributed, and green the shading."""
+    billows = noise("clouds", 256, 1.55, 5)
+    shading = 0.6 + 0.2 * (billows - np.roll(billows, 3, axis=0)) - 0.1 * billows
+    return np.dstack([0.5 + 0.5 * np.tanh(0.85 * billows), shading, shading])
+
+
+_RECIPES: dict[str, Callable[[], np.ndarray]] = {
+    "grass": _grass,
+    "litter": _litter,
+    "asphalt": _asphalt,
+    "clouds": _clouds,
+    **{f"autumn {ground}": _fallen(ground) for ground in ("grass", "litter", "asphalt")},
+    "snow": lambda: _blend((0.50, 0.54, 0.62), (0.93, 0.94, 0.96), noise("snow", 512, 1.05, 4), -2.6, 1.2),
+    "rock": lambda: _shaded((0.52, 0.50, 0.47), 0.2 * noise("rock", 512, 1.15, 2)),
+    "siding": lambda: _shaded((0.6, 0.6, 0.6), 0.34 * (_rows(256, 16) < 0.75) - 0.25 + 0.06 * noise("wear", 256, 1.1)),
+    "bricks": _tiled("bricks", 24, 10, 0.2, 0.15, 0.3),
+    "shingles": _tiled("shingles", 12, 10, 0.15, 0.13, -0.35),
+    "slabs": _tiled("slabs", 4, 4, 0.04, 0.08, -0.4),
+    "boards": _tiled("boards", 20, 3, 0.1, 0.14, -0.4),
+    "bark": _grey("bark", 0.3, 1.1, 8, 4),
+    "leaves": _grey("foliage", 0.3, 1.3, 10),
+    "plaster": _grey("plaster", 0.09, 1.1, 2),
+    "cloth": _grey("cloth", 0.2, 1.6, 9),
+}
+
+
+@cache
+def texture(name: str) -> Texture:
+    return Texture((np.clip(_RECIPES[name](), 0, 1) * 255 + 0.5).astype(np.uint8))

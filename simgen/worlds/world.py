@@ -1,0 +1,48 @@
+"""A world: meshes, placed models, and where an observer may stand."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from simgen.worlds.mesh import Mesh, Model, turns
+
+Setting = Literal["outdoors", "indoors", "void"]
+
+
+@dataclass
+class World:
+    setting: Setting = "outdoors"
+    """Indoors there are lamps, and no weather. A void is black, and evenly lit at any hour."""
+    haze: float = 1.0
+    """Against clear air, in which a third of the contrast is left at 900 m."""
+    exposure: float = 1.0
+    """Above 1 for a world that lies mostly in shade, as an eye there would adapt."""
+    meshes: list[Mesh] = field(default_factory=list)
+    placed: list[tuple[Model, np.ndarray, np.ndarray]] = field(default_factory=list)
+    """Models, each with its instances' matrices (n, 3, 4) and tints (n, 3)."""
+    floors: list[np.ndarray] = field(default_factory=list)
+    """Triangles (n, 3, 3). Places to stand are drawn evenly over their area."""
+
+    def add(self, mesh: Mesh) -> None:
+        self.meshes.append(mesh)
+
+    def stand_on(self, mesh: Mesh, within: float = np.inf) -> None:
+        """Let observers stand on a mesh's triangles, or on those within a distance of the origin along x and y."""
+        self.floors.append(mesh.corners[np.abs(mesh.corners[..., :2]).max(axis=(1, 2)) <= within])
+
+    def place(
+        self, model: Model, at: Any, *, turn: Any = 0.0, size: Any = 1.0, tint: Any = 1.0, slope: Any = None
+    ) -> None:
+        """Put instances of a model at points (n, 3).
+
+        `turn` is in degrees and `size` a factor, each one number or (n,); `size` may also be (n, 3). `tint` broadcasts
+        to (n, 3). `slope` (n, 2) shears each instance to follow ground that rises so much along x and y.
+        """
+        at = np.asarray(at, float).reshape(-1, 3)
+        size = np.asarray(size, float)
+        matrices = turns(np.broadcast_to(turn, len(at))) * (size[:, None] if size.ndim == 2 else size.reshape(-1, 1, 1))
+        if slope is not None:
+            matrices[:, 2] += slope[:, :1] * matrices[:, 0] + slope[:, 1:] * matrices[:, 1]
+        if len(at):
+            self.placed.append((model, np.dstack([matrices, at]), np.broadcast_to(tint, at.shape)))
