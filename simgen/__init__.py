@@ -1,1 +1,25 @@
-"""Self-motion video corpora from simulated worlds."""
+"""Self-motion video corpora from simulated worlds.
+
+Each public name is imported when it is first used, so that importing this package, as every command does, is quick.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Config": "simgen.config",
+    "InputError": "trajectories.errors",
+    "RunError": "trajectories.errors",
+    "generate": "simgen.generation",
+    "init": "simgen.template",
+    "load_config": "simgen.config",
+    "preview": "simgen.contact_sheet",
+    "verify": "shards.verify",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'simgen' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,1 +1,83 @@
 """Commands that make and check corpora."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import simgen
+from simgen.cli.app import Assignments, ConfigFile, Corpus, app
+
+INTERRUPTED = 130
+
+Seed = Annotated[
+    int | None, typer.Option(metavar="S", help="Another seed gives other motions and worlds. [default: 0]")
+]
+World = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="One world in place of the configured environments: a name or a file."),
+]
+
+
+def _overrides(assignments: list[str] | None) -> dict[str, Any]:
+    from simgen.overrides import parse_assignments
+
+    return parse_assignments(assignments or [])
+
+
+@app.command()
+def generate(
+    out: Annotated[str, typer.Argument(metavar="OUT", help="A new folder, or a corpus to go on with.")],
+    config: ConfigFile = None,
+    clips: Annotated[int | None, typer.Option(metavar="N", help="Clips in all splits. [default: 39645]")] = None,
+    seed: Seed = None,
+    world: World = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="[default: one for each core]")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Make a corpus, or finish, mend or extend one."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        manifest = simgen.generate(
+            out, config, clips=clips, seed=seed, world=world, overrides=_overrides(assignments), workers=workers
+        )
+    except KeyboardInterrupt:
+        print("Stopped. Finished shards are kept: run the same command again to resume.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    print(f"{out}: {_summary(manifest)}")
+
+
+@app.command()
+def init(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The TOML file to write.")],
+    preset: Annotated[str, typer.Option(metavar="NAME", help="The configuration to start from.")] = "default",
+) -> None:
+    """Write a commented configuration to edit."""
+    print(simgen.init(file, preset))
+
+
+@app.command()
+def preview(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A .png file, or a .gif for a moving one.")],
+    config: ConfigFile = None,
+    clips: Annotated[int, typer.Option(metavar="N", help="Clips to show.")] = 24,
+    seed: Seed = None,
+    world: World = None,
+    workers: Annotated[int | None, typer.Option(hidden=True)] = None,  # so that any generate line can be previewed
+    assignments: Assignments = None,
+) -> None:
+    """Draw a contact sheet of a configuration's clips."""
+    print(simgen.preview(out, config, clips=clips, seed=seed, world=world, overrides=_overrides(assignments)))
+
+
+@app.command()
+def verify(corpus: Corpus) -> None:
+    """Check a corpus's checksums and counts."""
+    print(f"{corpus} is sound: {_summary(simgen.verify(corpus))}")
+
+
+def _summary(manifest: Any) -> str:
+    megabytes = sum(shard.bytes for shard in manifest.shards) / 1e6
+    return f"{manifest.clips:,} clips in {len(manifest.shards):,} shards, {megabytes:,.1f} MB"

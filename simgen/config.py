@@ -1,0 +1,129 @@
+"""A corpus's configuration."""
+
+from collections import Counter
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
+
+from shards.manifest import Split
+from shards.store import Location
+from simgen.environments import read_environment
+from simgen.overrides import overlay, read_toml
+from trajectories.camera import Camera
+from trajectories.conditions import SEASONS
+from trajectories.motion import MotionSettings
+from trajectories.settings import Settings, tidy
+from trajectories.simulator import Environment, Output
+
+MOST_SHARDS = 100_000
+MOST_JPEG_ROWS = 65_500
+SHARED_BY_ENVIRONMENTS = ("conditions", "parameters", "collision")
+
+PAPER_MIX: list[Any] = [
+    *(
+        {"name": f"neighborhood-{season}", "world": "neighborhood", "weight": 3, "conditions": {"season": season}}
+        for season in SEASONS
+    ),
+    {"world": "forest", "weight": 5},
+]
+
+
+class Splits(Settings):
+    val: float = Field(0.1, ge=0, le=1, description="Share of the clips")
+    test: float = Field(0.1, ge=0, le=1, description="Share of the clips. The rest are for training")
+
+    @model_validator(mode="after")
+    def _check_sum(self) -> Self:
+        if Fraction(str(self.val)) + Fraction(str(self.test)) > 1:
+            raise ValueError(f"val and test are shares of the corpus, but add up to {self.val + self.test:g}")
+        return self
+
+    def counts(self, clips: int) -> dict[Split, int]:
+        """Clips by split. No count ever falls as `clips` grows, so any corpus can be extended."""
+        val_share, test_share = Fraction(str(self.val)), Fraction(str(self.test))
+        test = round(clips * test_share)
+        val = round((clips - test) * val_share / (1 - test_share)) if val_share else 0
+        return {"train": clips - test - val, "val": val, "test": test}
+
+
+class Config(Settings):
+    clips: int = Field(39_645, ge=1, le=100_000_000, description="In all splits together")
+    seed: int = Field(0, ge=0, lt=2**32, description="Another seed gives other motions and other worlds")
+    shard_size: int = Field(256, ge=1, le=100_000, description="Clips in a shard")
+    codec: Literal["png", "jpg", "npy"] = Field("png", description="png or npy (lossless), or jpg")
+    outputs: tuple[Output, ...] = Field((), description='Any of "depth", "flow" and "segmentation"')
+    splits: Splits = Splits()
+    camera: Camera = Camera()
+    motion: MotionSettings = MotionSettings()
+    environments: list[Annotated[SerializeAsAny[Environment], BeforeValidator(read_environment)]] = Field(
+        PAPER_MIX, min_length=1, max_length=1000
+    )
+
+    @field_validator("outputs", mode="before")
+    @classmethod
+    def _tidy_outputs(cls, outputs: Any) -> Any:
+        words = outputs.split(",") if isinstance(outputs, str) else outputs
+        return sorted({tidy(str(word)) for word in words}) if isinstance(words, list | tuple) else outputs
+
+    @field_validator("environments")
+    @classmethod
+    def _name_environments(cls, environments: list[Environment]) -> list[Environment]:
+        """Give each a name of its own, since that is all that tells a clip's reader where it came from."""
+        seen: Counter[str] = Counter()
+        named = []
+        for environment in environments:
+            seen[environment.label] += 1
+            repeat = "" if environment.name or seen[environment.label] == 1 else f"-{seen[environment.label]}"
+            named.append(environment.model_copy(update={"name": environment.label + repeat}))
+        name, count = Counter(environment.name for environment in named).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{count} of them have the name {name!r}. Give each its own.")
+        return named
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.clips > self.shard_size * MOST_SHARDS:
+            raise ValueError(f"{self.clips:,} clips would make over {MOST_SHARDS:,} shards. Raise shard_size.")
+        if self.codec == "jpg" and self.camera.frames * self.camera.height > MOST_JPEG_ROWS:
+            raise ValueError(f'A JPEG holds {MOST_JPEG_ROWS:,} rows (frames x height) at most. Use codec = "png".')
+        if "flow" in self.outputs and self.camera.frames < 2:
+            raise ValueError('The output "flow" needs camera.frames to be 2 or more.')
+        return self
+
+    def clip_bytes(self) -> int:
+        """About how much room one clip takes in a shard."""
+        per_pixel = {"png": 2.15, "jpg": 1.0, "npy": 3.0, "depth": 4.0, "flow": 8.0, "segmentation": 0.2}
+        pixels = self.camera.width * self.camera.height * sum(per_pixel[part] for part in (self.codec, *self.outputs))
+        return round(self.camera.frames * (pixels + 300)) + 2500
+
+
+ConfigSource = Config | Mapping[str, Any] | Location | None
+
+
+def load_config(
+    source: ConfigSource = None,
+    *,
+    clips: int | None = None,
+    seed: int | None = None,
+    world: Location | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Config:
+    """The configuration in a TOML file or a table, with options laid over it.
+
+    `world` replaces the environments by that one world. In `overrides`, a dotted key that starts with `conditions`,
+    `parameters` or `collision` is set in every environment.
+    """
+    if isinstance(source, Config):
+        source = source.model_dump(mode="json")
+    table = dict(source) if isinstance(source, Mapping) else read_toml(source)
+    if not any(tidy(key) == "environments" for key in table):
+        table["environments"] = PAPER_MIX
+    options = {"clips": clips, "seed": seed, "environments": None if world is None else [{"world": str(world)}]}
+    values = {key: value for key, value in options.items() if value is not None}
+    table = overlay(table, values)
+    for key, value in (overrides or {}).items():
+        shared = tidy(key.split(".")[0]) in SHARED_BY_ENVIRONMENTS
+        table = overlay(table, {f"environments.{key}" if shared else key: value})
+    return Config.parse(table)

@@ -1,0 +1,88 @@
+"""One clip's way: motion, placement, simulator, collision check, shard. It is the same for every simulator."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Generator, Iterator
+
+from shards.clip import Clip, clip_key, describe
+from shards.manifest import Shard, Split
+from shards.store import Store
+from shards.tar import ShardWriter
+from simgen.config import Config
+from simgen.plan import Job, environment_numbers, world_seed
+from trajectories.distributions import stream
+from trajectories.errors import InputError
+from trajectories.flow import flow_from_depth
+from trajectories.simulator import Environment, Simulator
+
+REPORT_SECONDS = 0.5
+
+Report = tuple[int, int] | Shard
+"""From a shard in the making: its clips and rejections so far, and at last its entry in the manifest."""
+
+
+class Worker:
+    """Owns one simulator of each kind in use. It runs as a Ray actor, or in the caller's process."""
+
+    def __init__(self, config: Config, number: int = 0) -> None:
+        self.config, self.number = config, number
+        self.simulators: dict[str, Simulator] = {}
+
+    def write(self, store: Store, job: Job) -> Generator[Report, None, None]:
+        rejections: Counter[str] = Counter()
+        reported = -math.inf
+        with ShardWriter(store, job.split, job.number, self.config.codec) as writer:
+            for done, (clip, rejected) in enumerate(self.clips(job.split, job.indices), 1):
+                writer.add(clip)
+                rejections[clip.info["environment"]] += rejected
+                if time.monotonic() - reported > REPORT_SECONDS:
+                    yield done, rejections.total()
+                    reported = time.monotonic()
+        yield writer.entry().model_copy(update={"rejections": dict(rejections)})
+
+    def clips(self, split: Split, indices: range) -> Iterator[tuple[Clip, int]]:
+        """Each clip, with the number of places rejected for it. They come grouped, as changing worlds is costly."""
+        config = self.config
+        seeds = [world_seed(config.seed, split, index) for index in indices]
+        for number, seed, index in sorted(zip(environment_numbers(config, indices), seeds, indices, strict=True)):
+            environment = config.environments[number]
+            if environment.simulator not in self.simulators:
+                opened = environment.open_simulator(config.camera, config.outputs, self.number)
+                self.simulators[environment.simulator] = opened
+            self.simulators[environment.simulator].enter(environment, seed)
+            yield self._record(environment, split, index)
+
+    def close(self) -> None:
+        while self.simulators:
+            self.simulators.popitem()[1].close()
+
+    def _record(self, environment: Environment, split: Split, index: int) -> tuple[Clip, int]:
+        """A collision redraws the place and keeps the motion, so labels keep exactly their configured distributions."""
+        config, camera, simulator = self.config, self.config.camera, self.simulators[environment.simulator]
+        motion = config.motion.sample(config.seed, split, index)
+        conditions = environment.conditions.draw(config.seed, split, index)
+        places = stream(config.seed, split, index, "place")
+        for rejected in range(environment.collision.attempts):
+            spot = simulator.draw_spot(places)
+            if spot is None:
+                continue
+            poses = motion.poses(spot, places.uniform(-math.pi, math.pi), camera.times)
+            footage = simulator.record(poses, conditions)
+            if footage is None:
+                continue
+            flow = None
+            if "flow" in config.outputs:
+                assert footage.depth is not None
+                flow = flow_from_depth(footage.depth, poses, camera.intrinsics)
+            depth = footage.depth if "depth" in config.outputs else None
+            info = describe(motion, camera, poses, environment.name, conditions)
+            return Clip(clip_key(split, index), info, footage.rgb, depth, flow, footage.segmentation), rejected
+        raise InputError(
+            f"No free place in {environment.name!r} for clip {clip_key(split, index)}: all "
+            f"{environment.collision.attempts} tries collided, for a path of "
+            f"{motion.speed * (camera.frames - 1) / camera.fps:.3g} m at a height of {motion.height:.3g} m, "
+            f"{math.degrees(motion.gaze_pitch + motion.heading_pitch):+.0f} degrees from level. Use a more open world, "
+            "a shorter or more level path (motion.speed, camera.frames, motion.heading_pitch_deg, "
+            "motion.gaze_pitch_deg), another motion.height, or a smaller collision.near."
+        )
