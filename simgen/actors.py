@@ -19,7 +19,7 @@ CLOSING_SECONDS = 10.0
 def run_on_actors(
     config: Config, store: Store, jobs: list[Job], count: int
 ) -> Generator[tuple[Job, Report], None, None]:
-    waiting = deque(jobs)
+    waiting, gpus = deque(jobs), int(config.device == "cuda")
     busy: dict[Any, tuple[Any, Job]] = {}
 
     def assign(actor: Any) -> None:
@@ -27,8 +27,8 @@ def run_on_actors(
             job = waiting.popleft()
             busy[actor.write.remote(store, job)] = actor, job
 
-    with local_ray(count) as ray:
-        remote = ray.remote(num_cpus=1)(Worker)
+    with local_ray(count, count * gpus) as ray:
+        remote = ray.remote(num_cpus=1, num_gpus=gpus)(Worker)
         actors = [remote.remote(config, number) for number in range(count)]
         for actor in actors:
             assign(actor)

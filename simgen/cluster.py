@@ -47,7 +47,7 @@ def private_settings() -> Iterator[Any]:
 
 
 @contextmanager
-def local_ray(cpus: int) -> Iterator[Any]:
+def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
     """The `ray` module, connected to a private instance that ends with the block."""
     root = tempfile.gettempdir()
     if len(os.fsencode(root)) > LONGEST_TEMPORARY_ROOT and os.name == "posix":
@@ -60,6 +60,7 @@ def local_ray(cpus: int) -> Iterator[Any]:
                 ray.init(
                     address="local",
                     num_cpus=cpus,
+                    num_gpus=gpus,
                     include_dashboard=False,
                     object_store_memory=OBJECT_STORE_BYTES,
                     logging_level=logging.ERROR,

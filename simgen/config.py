@@ -54,6 +54,7 @@ class Config(Settings):
     shard_size: int = Field(256, ge=1, le=100_000, description="Clips in a shard")
     codec: Literal["png", "jpg", "npy"] = Field("png", description="png or npy (lossless), or jpg")
     outputs: tuple[Output, ...] = Field((), description='Any of "depth", "flow" and "segmentation"')
+    device: Literal["cpu", "cuda"] = Field("cpu", description="What renders the embedded worlds: cpu or cuda")
     splits: Splits = Splits()
     camera: Camera = Camera()
     motion: MotionSettings = MotionSettings()
@@ -108,6 +109,7 @@ def load_config(
     clips: int | None = None,
     seed: int | None = None,
     world: Location | None = None,
+    device: str | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Config:
     """The configuration in a TOML file or a table, with options laid over it.
@@ -120,7 +122,8 @@ def load_config(
     table = dict(source) if isinstance(source, Mapping) else read_toml(source)
     if not any(tidy(key) == "environments" for key in table):
         table["environments"] = PAPER_MIX
-    options = {"clips": clips, "seed": seed, "environments": None if world is None else [{"world": str(world)}]}
+    environments = None if world is None else [{"world": str(world)}]
+    options = {"clips": clips, "seed": seed, "device": device, "environments": environments}
     values = {key: value for key, value in options.items() if value is not None}
     table = overlay(table, values)
     for key, value in (overrides or {}).items():

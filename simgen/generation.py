@@ -1,7 +1,6 @@
 """The generation run: plan the shards, hand them to workers, keep the manifest."""
 
 import hashlib
-import os
 from collections.abc import Generator, Mapping
 from contextlib import closing
 from typing import Any
@@ -10,6 +9,7 @@ from shards.corpus import CorpusWriter, writing_corpus
 from shards.manifest import Manifest, Shard
 from shards.store import Location, Store
 from simgen.config import Config, ConfigSource, load_config
+from simgen.machine import cores, gpus
 from simgen.plan import Job, plan_jobs
 from simgen.progress import Progress
 from simgen.worker import Report, Worker
@@ -27,6 +27,7 @@ def generate(
     clips: int | None = None,
     seed: int | None = None,
     world: Location | None = None,
+    device: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     workers: int | None = None,
     progress: bool = True,
@@ -34,9 +35,10 @@ def generate(
     """Make a corpus at `out`, or finish, mend or extend the one there, and return its manifest.
 
     `config` is a TOML file, a table or a `Config`; `overrides` maps dotted keys to values, as `--set` does. `workers`
-    defaults to one for each core. One worker runs in this process, without Ray. The bytes do not depend on it.
+    defaults to one for each core, or for each GPU with `device="cuda"`. One worker runs in this process, without Ray.
+    The bytes do not depend on the number.
     """
-    settings = load_config(config, clips=clips, seed=seed, world=world, overrides=overrides)
+    settings = load_config(config, clips=clips, seed=seed, world=world, device=device, overrides=overrides)
     if workers is not None and not 1 <= workers <= MOST_WORKERS:
         raise InputError(f"workers must be between 1 and {MOST_WORKERS:,}, not {workers}.")
     store, jobs = Store(out), plan_jobs(settings)
@@ -56,9 +58,8 @@ def check_environments(config: Config) -> str:
 
 
 def _start(config: Config, store: Store, jobs: list[Job], workers: int | None) -> Reports:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limits = [environment.most_workers() or MOST_WORKERS for environment in config.environments]
-    count = min(workers or cores, len(jobs), *limits)
+    count = min(workers or (gpus() if config.device == "cuda" else cores()), len(jobs), *limits)
     if count == 1:
         return _run_here(config, store, jobs)
     from simgen.actors import run_on_actors
@@ -68,9 +69,7 @@ def _start(config: Config, store: Store, jobs: list[Job], workers: int | None) -
 
 def _run_here(config: Config, store: Store, jobs: list[Job]) -> Reports:
     with closing(Worker(config)) as worker:
-        for job in jobs:
-            with closing(worker.write(store, job)) as reports:
-                yield from ((job, report) for report in reports)
+        yield from worker.write_all(store, jobs)
 
 
 def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress) -> None:

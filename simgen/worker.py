@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Generator, Iterator
+from contextlib import closing
 
 from shards.clip import Clip, clip_key, describe
 from shards.manifest import Shard, Split
@@ -28,6 +29,12 @@ class Worker:
     def __init__(self, config: Config, number: int = 0) -> None:
         self.config, self.number = config, number
         self.simulators: dict[str, Simulator] = {}
+
+    def write_all(self, store: Store, jobs: list[Job]) -> Generator[tuple[Job, Report], None, None]:
+        """Write some shards, in any order. Each one's last report is its entry in the manifest."""
+        for job in jobs:
+            with closing(self.write(store, job)) as reports:
+                yield from ((job, report) for report in reports)
 
     def write(self, store: Store, job: Job) -> Generator[Report, None, None]:
         rejections: Counter[str] = Counter()

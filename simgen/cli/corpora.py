@@ -34,14 +34,22 @@ def generate(
     clips: Annotated[int | None, typer.Option(metavar="N", help="Clips in all splits. [default: 39645]")] = None,
     seed: Seed = None,
     world: World = None,
-    workers: Annotated[int | None, typer.Option(metavar="N", help="[default: one for each core]")] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="cpu or cuda. [default: cpu]")] = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="[default: one for each core, or GPU]")] = None,
     assignments: Assignments = None,
 ) -> None:
     """Make a corpus, or finish, mend or extend one."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         manifest = simgen.generate(
-            out, config, clips=clips, seed=seed, world=world, overrides=_overrides(assignments), workers=workers
+            out,
+            config,
+            clips=clips,
+            seed=seed,
+            world=world,
+            device=device,
+            overrides=_overrides(assignments),
+            workers=workers,
         )
     except KeyboardInterrupt:
         print("Stopped. Finished shards are kept: run the same command again to resume.", file=sys.stderr)
@@ -66,6 +74,7 @@ def preview(
     seed: Seed = None,
     world: World = None,
     workers: Annotated[int | None, typer.Option(hidden=True)] = None,  # so that any generate line can be previewed
+    device: Annotated[str | None, typer.Option(hidden=True)] = None,
     assignments: Assignments = None,
 ) -> None:
     """Draw a contact sheet of a configuration's clips."""

@@ -1,0 +1,18 @@
+"""What this process may use of the machine that it runs on."""
+
+import joblib
+
+from trajectories.errors import InputError
+
+
+def cores() -> int:
+    """The cores within the affinity mask (SLURM, taskset) and the CPU quota (containers)."""
+    return joblib.cpu_count()
+
+
+def gpus() -> int:
+    from numba import cuda
+
+    if not cuda.is_available():
+        raise InputError('device = "cuda" needs an NVIDIA GPU and its driver, and none was found. Use --device cpu.')
+    return len(cuda.gpus)
