@@ -7,8 +7,9 @@ from simgen.embedded import EmbeddedEnvironment
 from trajectories.errors import suggest
 from trajectories.settings import tidy
 from trajectories.simulator import Environment
+from unreal_envs import AirSimEnvironment
 
-KINDS: dict[str, type[Environment]] = {"embedded": EmbeddedEnvironment}
+KINDS: dict[str, type[Environment]] = {"embedded": EmbeddedEnvironment, "airsim": AirSimEnvironment}
 
 
 def read_environment(entry: Any) -> Environment:

@@ -43,7 +43,8 @@ def generate(
         raise InputError(f"workers must be between 1 and {MOST_WORKERS:,}, not {workers}.")
     store, jobs = Store(out), plan_jobs(settings)
     plan = {job.name: len(job.indices) for job in jobs}
-    table = settings.model_dump(mode="json")
+    # Where AirSim's instances come from changes no clip, and a corpus that is shared should name no one's machines.
+    table = settings.model_dump(mode="json", exclude={"environments": {"__all__": {"instance"}}})
     with writing_corpus(store, table, plan, settings.clip_bytes(), check_environments(settings)) as corpus:
         if jobs := [job for job in jobs if job.name not in corpus.kept]:
             with Progress(settings.clips, "clips", corpus.manifest.clips, shown=progress) as shown:

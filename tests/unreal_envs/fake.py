@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from simgen.serve.api import Api
+from simgen.serve.embedded import embedded_render
 from simgen.serve.server import Server
 from simgen.serve.settings import ServedSettings
 from trajectories.simulator import Footage
@@ -134,6 +135,8 @@ class FakeApi(Api):
         if self.has("lag") or (self.has("frozen") and scene):
             response[field] = earlier
         self.previous[key] = response[field] if self.has("frozen") else fresh
+        if response["compress"]:
+            return response
         if scene:
             pixels = np.frombuffer(response[field], np.uint8).reshape(-1, 3)
             if self.has("rgba"):
@@ -178,8 +181,6 @@ def main(plan_file, *arguments):
         stranger.serve_forever()
     render = yard
     if plan.get("world"):
-        from simgen.serve import embedded_render
-
         render = embedded_render(plan["world"], 0)
     Server("127.0.0.1", port, FakeApi(settings, render, plan["dialect"], faults).methods()).serve_forever()
 
