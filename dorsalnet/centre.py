@@ -14,6 +14,8 @@ from torch import Tensor
 
 from dorsalnet.network import LEAK, Block, DorsalNet
 
+FRAMES = 9  # the last layer's receptive field
+
 Window = Sequence[tuple[int, int]]
 """Start and stop along time, rows and columns."""
 
@@ -51,6 +53,12 @@ def centre(net: DorsalNet, x: Tensor, branch_dropout: float = 0.0, *, crop: bool
             branch = branch * F.dropout(branch.new_ones(len(x), 1, 1, 1, 1), branch_dropout)
         x = F.relu(block.skip(_cut(x, after.window, reach.window)) + branch)
     return _cut(x, wanted, last).squeeze(2)
+
+
+def middle_frames(clips: Tensor) -> Tensor:
+    """The frames of clips (B, T, ...) that the centre depends on. Cutting first spares work on long clips."""
+    middle = clips.shape[1] // 2
+    return clips[:, max(middle - FRAMES // 2, 0) : middle + FRAMES // 2 + 1]
 
 
 def _reach(window: Window, kernel: Sequence[int], stride: Sequence[int], size: Sequence[int]) -> Reach:

@@ -1,5 +1,6 @@
 """A network with everything that it needs to be used rightly: preprocessing, head, bins and camera."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Literal
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel, Field, field_validator
 from torch import Tensor, nn
 
 from dorsalnet.bins import TARGETS, Bins
-from dorsalnet.centre import centre
+from dorsalnet.centre import centre, middle_frames
 from dorsalnet.errors import InputError
 from dorsalnet.heads import HEADS
 from dorsalnet.network import DorsalNet
@@ -58,7 +59,7 @@ class Model(nn.Module):
 
     def layers(self, clips: Clips, names: Iterable[str] | str | None = None) -> dict[str, Tensor]:
         """The named layers (B, C, T, h, w), or all six, computing no deeper than is asked."""
-        return self.backbone(self.normalise(clips), names)
+        return self.backbone(self.normalise(_checked(clips)), names)
 
     def forward(self, clips: Clips) -> Tensor:
         """Logits (B, 72 bins, 5 targets)."""
@@ -66,7 +67,7 @@ class Model(nn.Module):
             raise InputError(
                 "These weights have no head, so they predict nothing. Use their layers, or a linear probe."
             )
-        return self.head(centre(self.backbone, self.normalise(clips)))
+        return self.head(centre(self.backbone, self.normalise(middle_frames(_checked(clips)))))
 
     @torch.no_grad()
     def predict(self, clips: Clips) -> dict[str, Tensor]:
@@ -78,14 +79,21 @@ class Model(nn.Module):
         chances = logits.softmax(1).unbind(2)
         return {target: bins.mean(p) for (target, bins), p in zip(self.spec.bins.items(), chances, strict=True)}
 
-    def normalise(self, clips: Clips) -> Tensor:
+    def normalise(self, clips: Tensor) -> Tensor:
         """The backbone's input (B, 3, T, H, W), on its device."""
-        if isinstance(clips, np.ndarray):
-            clips = torch.from_numpy(np.require(clips, requirements=["C", "W"]))
-        if clips.ndim != 5 or clips.shape[-1] != 3 or 0 in clips.shape[1:]:
-            raise InputError(
-                f"Clips must have the shape (clips, frames, height, width, 3), not {tuple(clips.shape)}. "
-                "For a single clip, pass clip[None]."
-            )
         weight = self.backbone.conv.weight
-        return (clips.to(weight.device).to(weight.dtype).permute(0, 4, 1, 2, 3) - self.spec.mean) / self.spec.std
+        x = clips.to(weight.device).to(weight.dtype, copy=True).permute(0, 4, 1, 2, 3)
+        return x.sub_(self.spec.mean).div_(self.spec.std)
+
+
+def _checked(clips: Clips) -> Tensor:
+    if not isinstance(clips, Tensor):
+        clips = torch.from_numpy(np.require(clips, requirements=["C", "W"]))
+    if clips.ndim != 5 or clips.shape[-1] != 3 or 0 in clips.shape:
+        raise InputError(
+            f"Clips must have the shape (clips, frames, height, width, 3), not {tuple(clips.shape)}. "
+            "For a single clip, pass clip[None]."
+        )
+    if clips.is_floating_point() and 0 < clips.max() <= 1:
+        warnings.warn("These clips are all but black. Pixels run from 0 to 255, also as floats.", stacklevel=3)
+    return clips

@@ -14,6 +14,7 @@ from torch import Tensor
 
 import dorsalnet
 from dorsalnet import TARGETS, Bins, Model
+from dorsalnet.centre import FRAMES
 from shards.dataset import ClipDataset
 from shards.store import Location
 from shards.stream import ClipStream
@@ -131,7 +132,7 @@ def caveats(model: Model, camera: Camera) -> list[str]:
         for key, words in CAMERA_WORDS.items()
         if not math.isclose(getattr(camera, key), getattr(model, key), rel_tol=1e-4)
     ]
-    if camera.frames != model.frames and min(camera.frames, model.frames) < 9:
+    if camera.frames != model.frames and min(camera.frames, model.frames) < FRAMES:
         notes.append(f"The corpus's clips have {camera.frames} frames, but the model was trained on {model.frames}.")
     if model.spec.flipped_pitch:
         notes.append(

@@ -52,7 +52,10 @@ def train(
             stack.enter_context(folder.store.locked())
             stack.enter_context(closing(folder))
         trainer = Trainer(corpus, folder, resolved, ranks)
-        trainer.run(watch if ranks.rank == 0 else None)
+        try:
+            trainer.run(watch if ranks.rank == 0 else None)
+        except torch.OutOfMemoryError:
+            raise RunError("The GPU ran out of memory. Use --set cache=false, or a smaller batch_size.") from None
         return trainer.state
 
 
@@ -91,6 +94,8 @@ class Trainer:
         self.note = ""
         if ranks.rank == 0:
             folder.begin(settings, training, self.state)
+            if tensors:  # in case the run was killed between its checkpoint and this file
+                dorsalnet.save(self.objective.model, folder.folder / LAST)
             self._announce(bool(compiled))
 
     def run(self, watch: Watcher | None) -> None:
@@ -168,8 +173,8 @@ class Trainer:
                 bool(torch.cat([p.detach().flatten() for p in self.stepper.parameters]).isfinite().all())
             )
             self.state.seconds = time.monotonic() - self.began
-            dorsalnet.save(self.objective.model, self.folder.folder / LAST)
             self.folder.checkpoint(self.state, self.stepper.state_dict())
+            dorsalnet.save(self.objective.model, self.folder.folder / LAST)
 
     def _check_finite(self, finite: bool) -> None:
         if not finite:

@@ -45,6 +45,8 @@ class RunFolder:
         if names and CORPUS not in names:
             raise InputError(f"{self.store} is not empty and is not a run (it holds {min(names)!r}). Use a new folder.")
         if CHECKPOINT not in names:
+            if LAST in names:
+                raise InputError(f"{self.store} has trained weights but no {CHECKPOINT} to resume. Use a new folder.")
             return TrainSettings.parse(table)
         stored = self._read(CONFIG, tomllib.loads)
         before = TrainSettings.parse(stored)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dorsalnet import TARGETS, Bins, Model, Spec
 from dorsalnet.bins import COUNT
-from dorsalnet.centre import centre
+from dorsalnet.centre import centre, middle_frames
 from shards.dataset import Batch, ClipDataset
 from train import augment
 from train.metrics import cross_entropy, error
@@ -37,7 +37,8 @@ class SelfMotion(Objective):
 
     def loss(self, batch: Batch) -> Tensor:
         settings, model = self.settings, self.model
-        x, labels = model.normalise(batch["rgb"]), {target: batch[target] for target in TARGETS}
+        x = model.normalise(middle_frames(batch["rgb"]) if settings.crop else batch["rgb"])
+        labels = {target: batch[target] for target in TARGETS}
         if self.mirror:
             chosen = torch.rand(len(x), device=x.device) < 0.5
             x = augment.mirror(x, chosen)

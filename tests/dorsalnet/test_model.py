@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import dorsalnet
 from dorsalnet import TARGETS, Bins, Model, Spec
-from dorsalnet.centre import centre, folded_stem
+from dorsalnet.centre import centre, folded_stem, middle_frames
 from dorsalnet.errors import InputError
 
 
@@ -72,7 +72,9 @@ def test_the_crop_gives_the_full_networks_logits(model, size):
 def test_the_crop_is_exact_where_it_meets_an_edge(model, frames, height, width):
     x = clips(1, frames, height, width)
     wanted = middle(model.layers(x)["layer5"])
-    torch.testing.assert_close(centre(model.backbone, model.normalise(x)), wanted, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        centre(model.backbone, model.normalise(middle_frames(torch.tensor(x)))), wanted, atol=1e-4, rtol=1e-4
+    )
 
 
 def test_without_the_crop_training_has_the_full_networks_gradients(model):
@@ -89,7 +91,7 @@ def test_the_folded_stem_is_the_same_convolution():
 
 
 def test_branches_are_dropped_clip_by_clip(model):
-    x = model.normalise(clips(1, 3, 8, 8)).expand(400, -1, -1, -1, -1)
+    x = model.normalise(torch.tensor(clips(1, 3, 8, 8))).expand(400, -1, -1, -1, -1)
     torch.manual_seed(0)
     assert len(centre(model.backbone, x, 0.5).sum((1, 2, 3)).round(decimals=2).unique()) == 2**4
 
@@ -108,6 +110,8 @@ def test_wrong_input_is_named(model):
         model.predict(clips(10, 16, 16))
     with pytest.raises(InputError, match="no layer 'V1'"):
         model.layers(clips(1, 2, 8, 8), "V1")
+    with pytest.warns(match="0 to 255"):
+        model.layers(clips(1, 2, 8, 8) / 255)
 
 
 @pytest.mark.parametrize("head", ["mean", "spatial"])

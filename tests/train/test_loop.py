@@ -117,6 +117,12 @@ def test_what_would_spoil_a_run_is_refused_and_changes_nothing(corpus, run, tmp_
     assert contents(tmp_path) == before and not (tmp_path / "new").exists()
 
 
+def test_weights_without_their_checkpoint_are_not_trained_over(corpus, run):
+    (run / "checkpoint.safetensors").unlink()
+    with pytest.raises(InputError, match="no checkpoint"):
+        train(corpus, run, QUICK)
+
+
 def test_divergence_ends_the_run_and_keeps_the_checkpoint(corpus, run, monkeypatch):
     before = weights(run)
     monkeypatch.setattr(loop, "learning_rate", lambda *_: float("inf"))
