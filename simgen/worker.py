@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from itertools import groupby, islice
 
 from shards.clip import Clip, clip_key, describe
 from shards.manifest import Shard, Split
@@ -15,7 +16,7 @@ from simgen.plan import Job, environment_numbers, world_seed
 from trajectories.distributions import stream
 from trajectories.errors import InputError
 from trajectories.flow import flow_from_depth
-from trajectories.simulator import Environment, Simulator
+from trajectories.simulator import Batching, Environment, Simulator
 
 REPORT_SECONDS = 0.5
 
@@ -32,6 +33,12 @@ class Worker:
 
     def write_all(self, store: Store, jobs: list[Job]) -> Generator[tuple[Job, Report], None, None]:
         """Write some shards, in any order. Each one's last report is its entry in the manifest."""
+        if self.config.device == "cuda" and all(one.simulator == "embedded" for one in self.config.environments):
+            from simgen.gpu_pool import gpu_processes, write_in_processes
+
+            if (count := min(gpu_processes(), len(jobs))) > 1:
+                yield from write_in_processes(self.config, store, jobs, count)
+                return
         for job in jobs:
             with closing(self.write(store, job)) as reports:
                 yield from ((job, report) for report in reports)
@@ -52,17 +59,33 @@ class Worker:
         """Each clip, with the number of places rejected for it. They come grouped, as changing worlds is costly."""
         config = self.config
         seeds = [world_seed(config.seed, split, index) for index in indices]
-        for number, seed, index in sorted(zip(environment_numbers(config, indices), seeds, indices, strict=True)):
+        order = sorted(zip(environment_numbers(config, indices), seeds, indices, strict=True))
+        for (number, seed), group in groupby(order, lambda clip: clip[:2]):
             environment = config.environments[number]
-            if environment.simulator not in self.simulators:
-                opened = environment.open_simulator(config.camera, config.outputs, self.number)
-                self.simulators[environment.simulator] = opened
-            self.simulators[environment.simulator].enter(environment, seed)
-            yield self._record(environment, split, index)
+            simulator = self._simulator(environment)
+            simulator.enter(environment, seed)
+            made = (self._record(environment, split, index) for *_, index in group)
+            if isinstance(simulator, Batching):
+                while batch := list(islice(made, simulator.batch)):
+                    simulator.finish()
+                    yield from batch
+            else:
+                yield from made
 
     def close(self) -> None:
         while self.simulators:
             self.simulators.popitem()[1].close()
+
+    def _simulator(self, environment: Environment) -> Simulator:
+        config, kind = self.config, environment.simulator
+        if kind not in self.simulators:
+            if kind == "embedded" and config.device == "cuda":
+                from simgen.render.cuda_simulator import CudaSimulator
+
+                self.simulators[kind] = CudaSimulator(config.camera, config.outputs)
+            else:
+                self.simulators[kind] = environment.open_simulator(config.camera, config.outputs, self.number)
+        return self.simulators[kind]
 
     def _record(self, environment: Environment, split: Split, index: int) -> tuple[Clip, int]:
         """A collision redraws the place and keeps the motion, so labels keep exactly their configured distributions."""

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 from pydantic import Field
@@ -73,3 +73,14 @@ class Simulator(Protocol):
 
     def close(self) -> None:
         """End whatever the simulator started."""
+
+
+@runtime_checkable
+class Batching(Protocol):
+    """A simulator whose `record` returns colour frames that are still blank, so as to draw many clips at once."""
+
+    batch: int
+    """The most clips, all in one world, that may wait."""
+
+    def finish(self) -> None:
+        """Fill in the frames of every clip that waits."""

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
 
 LANES = 16
 
@@ -34,27 +34,43 @@ FLOATS, INTEGERS, MASK = Lanes(types.float32), Lanes(types.int32), Lanes(types.b
 _I32 = ir.IntType(32)
 
 
+def _also_plain(function: Callable[..., Any]) -> Any:
+    """Compile a function's body for plain numbers, as CUDA threads have. Its meaning for lanes is given further down."""
+
+    @overload(function, strict=False, jit_options={"forceinline": True})
+    def choose(*kinds: Any) -> Any:
+        return None if any(isinstance(kind, Lanes) for kind in kinds) else function
+
+    return function
+
+
+@_also_plain
 def where(condition: Any, yes: Any, no: Any) -> Any:
     return yes if condition else no
 
 
+@_also_plain
 def floor(x: Any) -> Any:
-    return np.floor(x)
+    return np.float32(math.floor(x))
 
 
+@_also_plain
 def to_int(x: Any) -> Any:
     return np.int32(x)
 
 
+@_also_plain
 def to_float(x: Any) -> Any:
     return np.float32(x)
 
 
+@_also_plain
 def bits_of(x: Any) -> Any:
     """The integer that has a float's bits."""
     return np.float32(x).view(np.int32)
 
 
+@_also_plain
 def gather(array: Any, index: Any) -> Any:
     """`array[index]` of a flat float32 or int32 array."""
     return array[index]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,15 @@ class Shot:
         return replace(self, items=DrawList(places[near], spans[near], owner))
 
 
+class Stage(NamedTuple):
+    """What conditions add to a shot."""
+
+    light: Light
+    sun_views: list[tuple[np.ndarray, np.float32]]  # each shadow map's view and focal length
+    items: DrawList  # the shot's, followed by whatever falls from the sky
+    times: np.ndarray
+
+
 class Renderer:
     def __init__(self, camera: Camera) -> None:
         self.camera, self.focal = camera, f32(camera.focal)
@@ -80,13 +89,18 @@ class Renderer:
         length = 2 * math.hypot(*shot.half_path)
         return light_for(conditions, shot.world.source, length, self.shadow_side)
 
+    def stage(self, shot: Shot, conditions: Mapping[str, Any]) -> Stage:
+        light = self.light(shot, conditions)
+        times = (np.arange(len(shot.views), dtype=f32) - f32(len(shot.views) - 1) / 2) / f32(self.camera.fps)
+        items = with_weather(shot.items, shot.world, conditions, shot.origin, shot.half_path, float(times[-1]))
+        return Stage(light, [sun_view(light, radius) for radius in (light.near_radius, light.far_radius)], items, times)
+
     def colour(self, shot: Shot, conditions: Mapping[str, Any]) -> np.ndarray:
         """uint8 (T, H, W, 3)."""
-        camera, geometry, light = self.camera, shot.world.geometry, self.light(shot, conditions)
-        for target, radius in zip(self.shadow_maps, (light.near_radius, light.far_radius), strict=True):
-            rasterise(geometry, shot.items, *sun_view(light, radius), f32(0), target, self.scratch)
-        times = (np.arange(len(shot.views), dtype=f32) - f32(len(shot.views) - 1) / 2) / f32(camera.fps)
-        items = with_weather(shot.items, shot.world, conditions, shot.origin, shot.half_path, float(times[-1]))
+        camera, geometry = self.camera, shot.world.geometry
+        light, sun_views, items, times = self.stage(shot, conditions)
+        for target, (view, focal) in zip(self.shadow_maps, sun_views, strict=True):
+            rasterise(geometry, shot.items, view, focal, f32(0), target, self.scratch)
         surfaces = self._surfaces(len(items.owner) * LANES)
         rgb = np.empty((len(times), camera.height, camera.width, 3), np.uint8)
         for view, rays, time, image in zip(shot.views, shot.rays, times, rgb, strict=True):

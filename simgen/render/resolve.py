@@ -8,13 +8,12 @@ from simgen.render.jit import inline, kernel
 from simgen.render.lanes import LANES, aligned, gather, load, store, to_float, to_int
 from simgen.render.layout import DrawList, Geometry, Target
 from simgen.render.light import Light
-from simgen.render.raster import SAMPLES
+from simgen.render.samples import centroid, mean_colour, shared_samples
 from simgen.render.shading import CLOUDS, shade_sky, shade_surface, surface
 from simgen.render.vectors import affine
 
 STRIP = 8  # rows of pixels whose fragments are listed together, so that the lists stay in the cache
 FLOATS, WORDS = 14, 4  # of a triangle's surface
-XS, YS = zip(*SAMPLES, strict=True)
 f32, u64 = np.float32, np.uint64
 
 
@@ -78,8 +77,8 @@ def resolve(
         for row in range(rows):
             line, sums = image[top + row], fragments.sums[row << 12 :]
             for column in range(u64(target.width)):
-                total, sums[column] = sums[column] + 0x200802, 0  # plus a half in each field, to round
-                line[column, 0], line[column, 1], line[column, 2] = total >> 2, total >> 12, total >> 22
+                line[column, 0], line[column, 1], line[column, 2] = mean_colour(sums[column])
+                sums[column] = 0
 
 
 @inline
@@ -101,16 +100,6 @@ def _list_fragments(target: Target, top: int, rows: int, fragments: Fragments) -
                     first = covered & ((1 << sample) - 1) == 0
                     counts = _append(fragments, counts, code | covered, four[sample], total, first)
     return counts
-
-
-@inline
-def shared_samples(ids: Any, nearness: Any, sample: int) -> Any:
-    """Which of a pixel's four samples have the same id as one of them, as bits, and the sum of their 1/depth."""
-    same = ids[0] == ids[sample], ids[1] == ids[sample], ids[2] == ids[sample], ids[3] == ids[sample]
-    total = (nearness[0] * f32(same[0]) + nearness[1] * f32(same[1])) + (
-        nearness[2] * f32(same[2]) + nearness[3] * f32(same[3])
-    )
-    return same[0] + 2 * same[1] + 4 * same[2] + 8 * same[3], total
 
 
 @inline
@@ -138,11 +127,12 @@ def _slot(geometry: Geometry, items: DrawList, light: Light, surfaces: Surfaces,
 @inline
 def _centroid(code: Any, target: Target, top: int) -> Any:
     """The middle of a fragment's samples, in pixels from the image's centre, and their number."""
-    a, b, c, d = to_float(code & 1), to_float((code >> 1) & 1), to_float((code >> 2) & 1), to_float((code >> 3) & 1)
-    samples = a + b + c + d
-    x = (a * XS[0] + b * XS[1] + c * XS[2] + d * XS[3]) / samples + to_float((code >> 4) & 4095)
-    y = (a * YS[0] + b * YS[1] + c * YS[2] + d * YS[3]) / samples + to_float(code >> 16)
-    return x - target.width / 2, y + (top - target.height / 2), samples
+    x, y, samples = centroid(code)
+    return (
+        x + to_float((code >> 4) & 4095) - target.width / 2,
+        y + to_float(code >> 16) + (top - target.height / 2),
+        samples,
+    )
 
 
 @inline

@@ -168,8 +168,8 @@ def _unshadowed(point: Vector, normal: Vector, light: Light, shadows: Any) -> An
     y = min(max(dot(point, light.sun_down) * zoom + (side * 0.5 - 0.5), 0.0), side - 1.001)
     left, top = floor(x), floor(y)
     column, row, lines = to_int(left), to_int(top) + where(close, 0, np.int32(side)), np.int32(side) * 4
-    first, second = _in_blocks(column, 16, 1), _in_blocks(column + 1, 16, 1)
-    upper, lower = _in_blocks(row, lines, 4), _in_blocks(row + 1, lines, 4)
+    first, second = in_blocks(column, 16, 1), in_blocks(column + 1, 16, 1)
+    upper, lower = in_blocks(row, lines, 4), in_blocks(row + 1, lines, 4)
     limit = 1.0 / (depth - texel)
     above = _compare(shadows, upper + first, upper + second, limit, x - left)
     below = _compare(shadows, lower + first, lower + second, limit, x - left)
@@ -177,7 +177,8 @@ def _unshadowed(point: Vector, normal: Vector, light: Light, shadows: Any) -> An
 
 
 @inline
-def _in_blocks(position: Any, block_stride: Any, stride: int) -> Any:
+def in_blocks(position: Any, block_stride: Any, stride: int) -> Any:
+    """A row's or a column's part of a texel's index, in a map that is stored in blocks of 4x4."""
     return (position >> 2) * block_stride + (position & 3) * stride
 
 

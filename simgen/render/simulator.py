@@ -56,7 +56,10 @@ class EmbeddedSimulator:
         """There is nothing to end."""
 
     def _film(self, shot: Shot, conditions: Mapping[str, Any]) -> Footage:
-        rgb = self.renderer.colour(shot, conditions)
+        rgb = self._colour(shot, conditions)
         if not self.outputs:
             return Footage(rgb)
         return Footage(rgb, *self.renderer.truth(shot, segmentation="segmentation" in self.outputs))
+
+    def _colour(self, shot: Shot, conditions: Mapping[str, Any]) -> np.ndarray:
+        return self.renderer.colour(shot, conditions)

@@ -1,0 +1,172 @@
+"""The CUDA kernels. They only arrange threads: set-up and shading are the functions that the CPU calls.
+
+A sample is one 64-bit word, 1/depth above the complement of the id. An atomic maximum then keeps the nearest triangle,
+and the earliest on a tie, whatever the order of the threads. A kernel that reads a word leaves it 0 for the next batch.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import cuda
+
+from simgen.render.jit import cuda_kernel, inline
+from simgen.render.lanes import LANES, bits_of, to_int
+from simgen.render.layout import CUT_OUT, PACK, DrawList, Geometry
+from simgen.render.light import Light
+from simgen.render.samples import centroid, mean_colour, shared_samples
+from simgen.render.shading import CLOUDS, corner, find, in_blocks, shade_sky, shade_surface, surface
+from simgen.render.triangles import bound, cover, placed, set_up, sphere_in_view, uncut
+from simgen.render.vectors import Vector, affine, compose, move, triple
+
+WARP = 32
+SMALL = 12  # pixels in the box of a triangle that one thread fills; a larger one is queued for a warp
+LOW_WORD = 2**32 - 1
+f32 = np.float32
+
+
+class Batch(NamedTuple):
+    """Several clips' draw lists, end to end."""
+
+    places: Any
+    spans: Any
+    owner: Any
+    starts: Any  # int32 (clips, 2): each clip's first item and first pack
+    lights: Any  # (clips, the numbers of a Light)
+    rays: Any  # (clips, frames, 12)
+
+
+class Pass(NamedTuple):
+    """Some views of every clip: its frames, or its shadow maps."""
+
+    views: Any  # (clips, views, 14): a view matrix, its focal length and its time
+    ids: Any  # int32 (clips,): how many triangles are drawn
+    words: Any  # uint64, flat: by clip, view, row, column and sample
+    offsets: Any  # (samples, 2)
+    width: int
+    height: int
+
+
+@inline
+def _items(batch: Batch, clip: int) -> DrawList:
+    item, pack = batch.starts[clip, 0], batch.starts[clip, 1]
+    return DrawList(batch.places[item:], batch.spans[item:], batch.owner[pack:])
+
+
+@inline
+def _single(vector: Vector) -> Vector:
+    return f32(vector[0]), f32(vector[1]), f32(vector[2])
+
+
+@inline
+def _draw(geometry: Geometry, batch: Batch, to: Pass, task: Any, first: int, stride: int, largest: int) -> bool:
+    """Fill every `stride`th pixel of one triangle's box, unless it has more than `largest`: then return False."""
+    clip, view, number = task
+    items, numbers = _items(batch, clip), to.views[clip, view]
+    item, triangle = find(items, number)
+    place, camera, focal, time = items.places[item], affine(numbers), numbers[12], numbers[13]
+    half_width, half_height, samples = f32(to.width) * f32(0.5), f32(to.height) * f32(0.5), len(to.offsets)
+    if not sphere_in_view(place, time, camera, focal, half_width, half_height)[0]:
+        return True
+    matrix, kind = (
+        compose(camera, placed(place, time)),
+        geometry.packs[(triangle >> 4) * PACK + 9 * LANES + (triangle & 15)],
+    )
+    a, b = move(matrix, corner(geometry, triangle, 0)), move(matrix, corner(geometry, triangle, 1))
+    c = move(matrix, corner(geometry, triangle, 2))
+    boxed, box, nearest = bound(a, b, c, half_width, half_height, f32(1) / f32(samples))
+    if not boxed:
+        return True
+    shown, edges, plane = set_up(a, b, c, kind)
+    if not shown:
+        return True
+    shift = 2 if samples == 4 else 0
+    left, top = int(box[0]) >> shift, int(box[2]) >> shift
+    columns, rows = (int(box[1]) >> shift) - left + 1, (int(box[3]) >> shift) - top + 1
+    if columns * rows > largest:
+        return False
+    edges, image = (_single(edges[0]), _single(edges[1]), _single(edges[2])), clip * to.views.shape[1] + view
+    for k in range(first, columns * rows, stride):
+        down = int((f32(k) + f32(0.5)) / f32(columns)) if rows < 512 else k // columns  # a GPU divides integers slowly
+        row, column = top + down, left + k - down * columns
+        for sample in range(samples):
+            x, y = to.offsets[sample, 0] - half_width + f32(column), to.offsets[sample, 1] - half_height + f32(row)
+            inside, nearness = cover(edges, plane, nearest, x, y)
+            if not (inside and nearness > 0):
+                continue
+            metres = (f32(0.5) if samples == 4 else f32(1)) / focal / nearness
+            if kind != CUT_OUT or uncut(geometry, triangle, edges, x, y, metres):
+                word = np.uint64(int(bits_of(nearness)) << 32 | (LOW_WORD - int(number)))
+                cuda.atomic.max(to.words, ((image * to.height + row) * to.width + column) * samples + sample, word)
+    return True
+
+
+@cuda_kernel
+def draw_small(geometry: Geometry, batch: Batch, to: Pass, queue: Any, queued: Any) -> None:
+    """A thread for each triangle, view and clip."""
+    number, view, clip = cuda.grid(3)
+    largest = SMALL
+    while number < to.ids[clip] and not _draw(geometry, batch, to, (clip, view, number), 0, 1, largest):
+        slot = cuda.atomic.add(queued, 0, 1)
+        if slot < len(queue):
+            queue[slot, 0], queue[slot, 1], queue[slot, 2] = clip, view, number
+            return
+        largest = LOW_WORD
+
+
+@cuda_kernel
+def draw_large(geometry: Geometry, batch: Batch, to: Pass, queue: Any, queued: Any) -> None:
+    """A warp for each queued triangle."""
+    thread = cuda.grid(1)
+    for slot in range(thread // WARP, min(queued[0], len(queue)), cuda.gridsize(1) // WARP):
+        task = int(queue[slot, 0]), int(queue[slot, 1]), int(queue[slot, 2])
+        _draw(geometry, batch, to, task, thread % WARP, WARP, LOW_WORD)
+
+
+@inline
+def _take(words: Any, index: int) -> Any:
+    """A sample's id, which is -1 for the sky, and its 1/depth."""
+    word = np.int64(words[index])
+    words[index] = 0
+    return (LOW_WORD - (word & LOW_WORD) if word else -1), np.int32(word >> 32).view(np.float32)
+
+
+@cuda_kernel
+def keep_shadows(maps: Pass, shadows: Any) -> None:
+    """A thread for each texel of a clip's two maps: from words to the layout that shading reads."""
+    texel, clip = cuda.grid(2)
+    if texel < shadows.shape[1]:
+        index = in_blocks(texel // maps.width, maps.width * 4, 4) + in_blocks(texel % maps.width, 16, 1)
+        shadows[clip, index] = _take(maps.words, clip * shadows.shape[1] + texel)[1]
+
+
+@inline
+def _light(row: Any) -> Light:
+    sun, right, down, sunlight = triple(row, 0), triple(row, 3), triple(row, 6), triple(row, 9)
+    sky = triple(row, 12), triple(row, 15), triple(row, 18), triple(row, 21)
+    return Light(sun, right, down, sunlight, *sky, row[24], row[25], row[26], row[27], row[28], row[29], row[30])
+
+
+@cuda_kernel
+def shade(geometry: Geometry, batch: Batch, frames: Pass, shadows: Any, rgb: Any) -> None:
+    """A thread for each pixel, frame and clip. `rgb` is flat."""
+    pixel, frame, clip = cuda.grid(3)
+    if pixel >= frames.width * frames.height:
+        return
+    index = (clip * frames.views.shape[1] + frame) * frames.width * frames.height + pixel
+    a, b = _take(frames.words, 4 * index), _take(frames.words, 4 * index + 1)
+    c, d = _take(frames.words, 4 * index + 2), _take(frames.words, 4 * index + 3)
+    ids, nearness = (a[0], b[0], c[0], d[0]), (a[1], b[1], c[1], d[1])
+    items, light, camera = _items(batch, clip), _light(batch.lights[clip]), affine(batch.rays[clip, frame])
+    total = done = 0
+    while done != 15:
+        sample = 0 if not done & 1 else 1 if not done & 2 else 2 if not done & 4 else 3
+        covered, summed = shared_samples(ids, nearness, sample)
+        x, y, count = centroid(covered)
+        x, y = f32(x + (pixel % frames.width - frames.width / 2)), f32(y + (pixel // frames.width - frames.height / 2))
+        if ids[sample] < 0:
+            colour = shade_sky(x, y, camera, light, geometry.texels, geometry.textures[0, CLOUDS])
+        else:
+            floats, words = surface(geometry, items, light, ids[sample])
+            colour = shade_surface(floats, words, x, y, summed / count, camera, light, geometry.texels, shadows[clip])
+        total, done = total + colour * to_int(count), done | covered
+    rgb[3 * index], rgb[3 * index + 1], rgb[3 * index + 2] = mean_colour(total)
