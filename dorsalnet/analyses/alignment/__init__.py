@@ -1,0 +1,1 @@
+"""Predicting recorded neurons from the layers of a model."""

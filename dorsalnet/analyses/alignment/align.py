@@ -1,0 +1,195 @@
+"""`align`: how well each layer of a model predicts recorded neurons."""
+
+import logging
+import math
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from dorsalnet.analyses.alignment import scores
+from dorsalnet.analyses.alignment.fits import FITS, Fit, fit_neurons
+from dorsalnet.analyses.alignment.recordings import Recordings
+from dorsalnet.analyses.frames import check_size
+from dorsalnet.analyses.pooling import coarse_grid
+from dorsalnet.analyses.progress import steps
+from dorsalnet.analyses.subject import Subject
+from dorsalnet.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MOST_NUMBERS = 2**32  # samples times features of one layer, which is held in memory while it is fitted
+BATCH_FRAMES = 320
+LEAST_VALIDATION = 0.01**2  # R squared; a neuron that no layer predicts better has no best layer
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """One model's scores. Whatever is chosen in them was chosen on validation folds, never on test samples."""
+
+    fit: str
+    size: tuple[int, int]
+    layers: list[str]
+    neurons: list[str]
+    best_layer: str
+    validation: np.ndarray  # (layers, neurons): cross-validated R squared within the training samples
+    layer_r: np.ndarray  # (layers, neurons): Pearson r on the test samples
+    r: np.ndarray  # (neurons,): the same at the best layer. With several splits, each split chooses its own
+    ceiling: np.ndarray  # (neurons,): the r that noise allows, or NaN without repeats
+    predictions: list[np.ndarray]  # for each `Recordings`, (samples, neurons) less the training mean; NaN if not tested
+
+    def normalised(self, r: np.ndarray) -> np.ndarray:
+        """r over the noise ceiling, for the neurons that have one."""
+        return r / np.nan_to_num(self.ceiling, nan=1)
+
+    @property
+    def neuron_layers(self) -> np.ndarray:
+        """The index of each neuron's own best layer, or -1."""
+        validation = np.nan_to_num(self.validation, nan=-1)
+        return np.where(validation.max(0) > LEAST_VALIDATION, validation.argmax(0), -1)
+
+    def summary(self) -> dict[str, Any]:
+        depths = self.neuron_layers[self.neuron_layers >= 0]
+        return {
+            "fit": self.fit,
+            "size": {"height": self.size[0], "width": self.size[1]},
+            "neurons": int(np.isfinite(self.r).sum()),
+            "normalised_neurons": int(np.isfinite(self.r * self.ceiling).sum()),
+            "best_layer": self.best_layer,
+            **self._figures(self.r),
+            "depth": {
+                "mean": scores.mean_and_error(depths)[0],
+                "interval": scores.bootstrap_interval(depths),
+                "neurons": len(depths),
+            },
+            "layers": {
+                name: self._figures(self.layer_r[index])
+                | {
+                    "validation": scores.mean_and_error(self.validation[index])[0],
+                    "best_for": int((depths == index).sum()),
+                }
+                for index, name in enumerate(self.layers)
+            },
+        }
+
+    def _figures(self, r: np.ndarray) -> dict[str, float]:
+        score, error = scores.mean_and_error(self.normalised(r))
+        return {"score": score, "sem": error, "r": scores.mean_and_error(r)[0]}
+
+
+def align(
+    model: nn.Module,
+    recordings: Recordings | Sequence[Recordings],
+    *,
+    fit: str = "ridge",
+    layers: Iterable[str] | None = None,
+    scale: float = 1.0,
+) -> Alignment:
+    """Fit every neuron from every layer by "ridge", "boosting" or "factorised", at `scale` times the model's size."""
+    sessions = [recordings] if isinstance(recordings, Recordings) else list(recordings)
+    if (fit := fit.strip().lower().replace("factorized", "factorised")) not in FITS:
+        raise InputError(f"There is no fit {fit!r}. Choose from: {', '.join(FITS)}.")
+    subject = Subject(model, layers)
+    subject.size = scaled_size(subject.size, scale)
+    for fps in {session.fps for session in sessions if session.fps and abs(session.fps / subject.fps - 1) > 0.05}:
+        log.warning(
+            "The stimulus has %g frames a second, and the model %g. It is shown frame for frame.", fps, subject.fps
+        )
+
+    fitted = []
+    for session in steps(sessions, "Recordings"):
+        with pooled_features(subject, session) as features:
+            fitted.append(fit_layers(features, session, FITS[fit]))
+
+    # A split's layer is chosen within that split's training samples, as they hold the other splits' test samples.
+    splits = max(len(validation) for validation, _ in fitted)
+    chosen = [
+        np.nansum(np.hstack([validation[split % len(validation)] for validation, _ in fitted]), axis=1).argmax()
+        for split in range(splits)
+    ]
+    predictions, layer_r, r, ceilings = [], [], [], []
+    for session, (_, predicted) in zip(sessions, fitted, strict=True):
+        best, observed = np.full_like(predicted[0], np.nan), scores.repeat_mean(session.responses)
+        for test, layer in zip(session.tests, chosen, strict=False):
+            best[test] = predicted[layer, test]
+        predictions.append(best)
+        layer_r.append([scores.pearson(one, observed) for one in predicted])
+        r.append(scores.pearson(best, observed))
+        ceilings.append(scores.noise_ceiling(session.responses[:, session.tests.any(0)]))
+    if lost := np.isnan(np.hstack(r)).sum():
+        problem = "responses that never vary, or fewer than 3 test samples"
+        if lost == len(np.hstack(r)):
+            raise InputError(f"No neuron can be scored: all have {problem}.")
+        log.warning("Neurons left out for %s: %d.", problem, lost)
+    return Alignment(
+        fit=fit,
+        size=subject.size,
+        layers=subject.names,
+        neurons=[name for session in sessions for name in session.names],
+        best_layer=subject.names[np.bincount(chosen).argmax()],
+        validation=np.hstack([scores.repeat_mean(validation) for validation, _ in fitted]),
+        layer_r=np.hstack(layer_r),
+        r=np.hstack(r),
+        ceiling=np.hstack(ceilings),
+        predictions=predictions,
+    )
+
+
+def scaled_size(size: tuple[int, int], scale: float) -> tuple[int, int]:
+    if not 0 < scale < math.inf:
+        raise InputError(f"A scale must be above 0, not {scale}.")
+    scaled = round(size[0] * scale), round(size[1] * scale)
+    check_size(scaled)
+    return scaled
+
+
+@contextmanager
+def pooled_features(subject: Subject, recordings: Recordings) -> Iterator[dict[str, np.ndarray]]:
+    """Each layer's features (samples, C, 4, 8, 8), kept in temporary files. Each sample is shown by itself."""
+    first = recordings.clips(slice(1), subject.size)
+    shapes = {name: (len(recordings), *rows.shape[1:]) for name, rows in subject.read(first, coarse_grid).items()}
+    _check_room(shapes)
+    step = max(1, BATCH_FRAMES // first.shape[1])
+    with ExitStack() as stack:
+        features: dict[str, np.ndarray] = {
+            name: np.memmap(stack.enter_context(tempfile.TemporaryFile()), np.float32, "w+", shape=shape)
+            for name, shape in shapes.items()
+        }
+        for start in steps(range(0, len(recordings), step), "Features"):
+            batch = slice(start, start + step)
+            for name, rows in subject.read(recordings.clips(batch, subject.size), coarse_grid).items():
+                features[name][batch] = rows
+        yield features
+
+
+def fit_layers(features: dict[str, np.ndarray], recordings: Recordings, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """Validation scores (splits, layers, neurons), and predictions (layers, samples, neurons) of the test samples."""
+    responses = scores.repeat_mean(recordings.responses)
+    validation = np.empty((len(recordings.tests), len(features), responses.shape[1]))
+    predicted = np.full((len(features), *responses.shape), np.nan)
+    for index, layer in enumerate(steps(features.values(), "Fitting layers")):
+        for split, test in enumerate(recordings.tests):
+            folds = recordings.folds((~test).sum())
+            validation[split, index], predicted[index, test] = fit_neurons(
+                fit, np.asarray(layer[~test]), responses[~test], folds, np.asarray(layer[test])
+            )
+    return validation, predicted
+
+
+def _check_room(shapes: dict[str, tuple[int, ...]]) -> None:
+    for name, (samples, *row) in shapes.items():
+        if samples * math.prod(row) > MOST_NUMBERS:
+            raise InputError(
+                f"{samples:,} samples of {math.prod(row):,} features are too many to fit {name}: the limit is "
+                f"{MOST_NUMBERS // math.prod(row):,} samples. Use part of the recording, or other layers."
+            )
+    needed, folder = 4 * sum(map(math.prod, shapes.values())), tempfile.gettempdir()
+    if needed > shutil.disk_usage(folder).free:
+        raise InputError(
+            f"The features need {needed / 1e9:,.1f} GB in {folder}. Set TMPDIR to a folder with more room."
+        )

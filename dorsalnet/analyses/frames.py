@@ -1,0 +1,48 @@
+"""Checking a user's frames, and bringing them to a model's size."""
+
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+
+from dorsalnet.errors import InputError
+
+MOST_SIDE = 2048  # pixels, of a model's input
+SCAN_PIXELS = 2**24
+
+
+def check_frames(frames: Any, what: str, leading: tuple[str, ...] = ("frames",)) -> None:
+    """Refuse an array that is not (*leading, height, width), grey or RGB, with values from 0 to 255."""
+    shape, axes = tuple(frames.shape), len(leading) + 2
+    if not (len(shape) >= axes and shape[axes:] in ((), (1,), (3,)) and min(shape) > 0 and shape[axes - 1] > 4):
+        names = ", ".join(leading)
+        raise InputError(f"{what} has the shape {shape}, not ({names}, height, width) or ({names}, height, width, 3).")
+    if frames.dtype == np.uint8:
+        return
+    if frames.dtype.kind not in "iuf":
+        raise InputError(f"{what} holds {frames.dtype}, not pixels from 0 to 255. Save it as uint8.")
+    step = max(1, SCAN_PIXELS // math.prod(shape[1:]))
+    blocks = (np.asarray(frames[start : start + step]) for start in range(0, len(frames), step))
+    ends = np.array([(block.min(), block.max()) for block in blocks])
+    if not (ends.min() >= 0 and 1 < ends.max() <= 255):
+        raise InputError(
+            f"{what} runs from {ends.min():g} to {ends.max():g}, but pixels run from 0 (black) to 255 (white). "
+            "Rescale it and save it as uint8."
+        )
+
+
+def check_size(size: tuple[int, int]) -> None:
+    if not 8 <= min(size) <= max(size) <= MOST_SIDE:
+        raise InputError(f"The input would be {size[1]}x{size[0]}, but each side must be 8 to {MOST_SIDE} pixels.")
+
+
+def fit_frame(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A frame as float (height, width, 3), cropped about its centre: stretching it would bend directions of motion."""
+    zoom = max(size[0] / frame.shape[0], size[1] / frame.shape[1])
+    height, width = (max(1, round(side / zoom)) for side in size)
+    top, left = (frame.shape[0] - height) // 2, (frame.shape[1] - width) // 2
+    kept = frame[top : top + height, left : left + width]
+    kept = np.ascontiguousarray(kept, np.uint8 if kept.dtype == np.uint8 else np.float32)
+    resized = cv2.resize(kept, size[::-1], interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+    return np.broadcast_to(resized.reshape(*size, -1), (*size, 3)).astype(np.float32)

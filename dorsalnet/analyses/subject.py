@@ -1,0 +1,141 @@
+"""The one way in which the analyses look at a model."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dorsalnet.errors import InputError
+
+GREY, CONTRAST = 123.0, 75.0
+"""A stimulus of value s is shown to every model as the pixel GREY + CONTRAST * s, so DorsalNet's input is s."""
+
+BATCH_PIXELS = 2**18  # larger batches fall out of the processor's cache
+GPU_BATCH_PIXELS = 2**23
+
+
+class Subject:
+    """A torch module whose `layers` method, or else whose `forward`, returns named layers (B, C, T, h, w).
+
+    It is given float clips (B, T, H, W, 3), RGB from 0 to 255, in evaluation mode and on its own device. Its
+    attributes `height`, `width` and `fps` say which clips it expects; without them they are 112, 112 and 30.
+    """
+
+    def __init__(self, model: nn.Module, names: Iterable[str] | None = None) -> None:
+        if not isinstance(model, nn.Module):
+            raise InputError(
+                f"A model is a torch module, not a {type(model).__name__}. `open_model` opens one by name."
+            )
+        self.model = model
+        self.size: tuple[int, int] = getattr(model, "height", 112), getattr(model, "width", 112)
+        self.fps: float = getattr(model, "fps", 30.0)
+        self.device = next(iter([*model.parameters(), *model.buffers()]), torch.empty(0)).device
+        self._asked = [names] if isinstance(names, str) else list(names or [])
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The layers that were asked for, or else all, in the model's order."""
+        with torch.no_grad():
+            known = list(self._run(torch.full((1, 10, *self.size, 3), GREY), None))
+        for name in self._asked:
+            if name not in known:
+                raise InputError(f"The model has no layer {name!r}. Choose from: {', '.join(known)}.")
+        return [name for name in known if name in self._asked or not self._asked]
+
+    def layers(self, clips: Tensor | np.ndarray, names: list[str] | None = None) -> dict[str, Tensor]:
+        """The layers' responses. Gradients pass through them."""
+        names = names or self.names
+        found = self._run(torch.as_tensor(clips), names)
+        return {name: found[name] for name in names}
+
+    @torch.no_grad()
+    def read(self, clips: Tensor | np.ndarray, readout: Callable[[Tensor], Tensor]) -> dict[str, np.ndarray]:
+        """What `readout` keeps of each layer, for any number of clips."""
+        budget = BATCH_PIXELS if self.device.type == "cpu" else GPU_BATCH_PIXELS
+        step = max(1, budget // int(np.prod(clips.shape[1:4])))
+        parts: dict[str, list[np.ndarray]] = {name: [] for name in self.names}
+        for start in range(0, len(clips), step):
+            for name, layer in self.layers(clips[start : start + step]).items():
+                parts[name].append(readout(layer.float()).cpu().numpy().copy())  # a view would keep the layer alive
+                if not np.isfinite(parts[name][-1]).all():
+                    raise InputError(f"The model's layer {name!r} holds NaN or infinity. Did its training diverge?")
+        return {name: np.concatenate(part) for name, part in parts.items()}
+
+    def _run(self, clips: Tensor, names: list[str] | None) -> Mapping[str, Tensor]:
+        clips = clips.to(self.device).float()
+        method = getattr(self.model, "layers", None)
+        with _evaluating(self.model):
+            # Many networks keep a stack of submodules under the name `layers`.
+            found = method(clips, names) if method and not isinstance(method, nn.Module) else self.model(clips)
+        if not (isinstance(found, Mapping) and found):
+            raise InputError(
+                f"The model returned a {type(found).__name__}, not a dict of named layers. "
+                "Wrap it in dorsalnet.analyses.Tapped to read its submodules."
+            )
+        for name in names or found:
+            if found[name].ndim != 5:
+                raise InputError(
+                    f"The model's layer {name!r} has the shape {tuple(found[name].shape)}, "
+                    "not (clips, channels, frames, height, width)."
+                )
+        return found
+
+
+class Tapped(nn.Module):
+    """Gives named layers to a network that has none, by reading the submodules in `taps`.
+
+    The network gets (pixel - mean) / std as (B, 3, T, H, W), or as images (B * T, 3, H, W) if `per_frame`.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        taps: Iterable[str],
+        *,
+        mean: float | Iterable[float],
+        std: float | Iterable[float],
+        size: int = 112,
+        fps: float = 30.0,
+        per_frame: bool = False,
+    ) -> None:
+        super().__init__()
+        self.network, self.taps, self.per_frame = network, list(taps), per_frame
+        self.height, self.width, self.fps = size, size, fps
+        self.mean, self.std = (nn.Buffer(torch.tensor(value, dtype=torch.float32)) for value in (mean, std))
+        known = dict(network.named_modules())
+        for tap in self.taps:
+            if tap not in known:
+                raise InputError(
+                    f"The network has no submodule {tap!r}. It has: {', '.join(filter(None, known)):.500}."
+                )
+
+    def forward(self, clips: Tensor) -> dict[str, Tensor]:
+        found: dict[str, Tensor] = {}
+        x = (clips - self.mean.to(clips.device)) / self.std.to(clips.device)
+        with ExitStack() as hooks:
+            for tap in self.taps:
+
+                def keep(module: nn.Module, inputs: object, output: Tensor, tap: str = tap) -> None:
+                    found[tap] = output.clone()  # an in-place activation may overwrite it
+
+                hooks.enter_context(self.network.get_submodule(tap).register_forward_hook(keep))
+            self.network(x.flatten(0, 1).movedim(-1, 1) if self.per_frame else x.movedim(-1, 1))
+        if self.per_frame:
+            return {tap: images.unflatten(0, clips.shape[:2]).transpose(1, 2) for tap, images in found.items()}
+        return found
+
+
+@contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode for a while, so that measuring a model in training leaves it as it was."""
+    training = [module for module in model.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
