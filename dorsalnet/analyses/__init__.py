@@ -1,6 +1,6 @@
 """Measuring any model that returns named layers: its tuning, its features, and its likeness to recorded neurons."""
 
-from dorsalnet.analyses.alignment.align import Alignment, align
+from dorsalnet.analyses.alignment.align import Alignment, align, compare
 from dorsalnet.analyses.alignment.layouts import open_recordings
 from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.baselines import open_model
@@ -15,6 +15,7 @@ __all__ = [
     "Recordings",
     "Tapped",
     "align",
+    "compare",
     "open_model",
     "open_recordings",
     "probe",

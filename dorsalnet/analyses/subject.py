@@ -40,9 +40,7 @@ class Subject:
         """The layers that were asked for, or else all, in the model's order."""
         with torch.no_grad():
             known = list(self._run(torch.full((1, 10, *self.size, 3), GREY), None))
-        for name in self._asked:
-            if name not in known:
-                raise InputError(f"The model has no layer {name!r}. Choose from: {', '.join(known)}.")
+        check_names(self._asked, known)
         return [name for name in known if name in self._asked or not self._asked]
 
     def layers(self, clips: Tensor | np.ndarray, names: list[str] | None = None) -> dict[str, Tensor]:
@@ -126,6 +124,12 @@ class Tapped(nn.Module):
         if self.per_frame:
             return {tap: images.unflatten(0, clips.shape[:2]).transpose(1, 2) for tap, images in found.items()}
         return found
+
+
+def check_names(asked: list[str], known: list[str]) -> None:
+    for name in asked:
+        if name not in known:
+            raise InputError(f"There is no layer {name!r}. Choose from: {', '.join(dict.fromkeys(known))}.")
 
 
 @contextmanager

@@ -1,1 +1,176 @@
 """Commands that measure a network."""
+
+import logging
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from simgen.cli.app import Assignments, ConfigFile, app
+from simgen.cli.training import _find_our_train
+from trajectories.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import nn
+
+log = logging.getLogger(__name__)
+
+MODELS = (
+    "A run's folder, a weights file, FILE.py:FUNCTION, or a baseline: untrained, gabor, gabor-no-motion, motionnet, "
+    "r3d_18, mc3_18, r2plus1d_18."
+)
+CKA_CLIPS = 1000
+
+Model = Annotated[str, typer.Argument(metavar="MODEL", help=MODELS)]
+Folder = Annotated[Path, typer.Argument(metavar="OUT", help="A folder for the results.")]
+Layers = Annotated[
+    list[str] | None, typer.Option("--layer", metavar="NAME", help="A layer to use. Repeatable. [default: all]")
+]
+Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
+
+
+@app.command()
+def probe(
+    model: Model,
+    out: Folder,
+    layers: Layers = None,
+    reverse_correlation: Annotated[
+        bool, typer.Option("--reverse-correlation", help="Also map motion receptive fields with dots. Slow.")
+    ] = False,
+    optimal_stimuli: Annotated[
+        bool, typer.Option("--optimal-stimuli", help="Also find the movies that drive units most. Slow.")
+    ] = False,
+    corpus: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Compare layers (CKA) on this corpus's test clips.")
+    ] = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+    device: Device = "auto",
+) -> None:
+    """Measure a model's tuning to gratings, plaids and optic flow.
+
+    Change the stimuli with, for example, --set directions=24 or --set 'wavelengths=[4, 8, 16]'.
+    """
+    from dorsalnet import analyses
+    from simgen.overrides import overlay, parse_assignments, read_toml
+    from simgen.reports import folder
+    from simgen.reports.probe import INDICES, UNITS_FILE, write_probe
+    from trajectories.settings import Settings
+
+    class Checked(Settings, analyses.ProbeSettings, frozen=True):
+        """Keys are read, and mistakes explained, as in every other configuration."""
+
+    table = read_toml(config)
+    table = overlay(table, {"reverse_correlation_clips": 20_000} if reverse_correlation else {})
+    table = overlay(table, {"optimal_steps": 512} if optimal_stimuli else {})
+    settings = Checked.parse(overlay(table, parse_assignments(assignments or [])))
+    network, clips = _open(model, device), None
+    if corpus:
+        from shards.dataset import ClipDataset
+
+        dataset = ClipDataset(corpus, "test")
+        clips = (dataset.read(index)["rgb"] for index in range(0, len(dataset), -(-len(dataset) // CKA_CLIPS)))
+    folder.claim(out, "probe", UNITS_FILE)
+    result = analyses.probe(network, settings, _names(layers), clips)
+    write_probe(result, out, model)
+
+    summary = result.summary()
+    rows = [[key, *(summary[name][key] for name in result.layers)] for key in INDICES]
+    _print_table(["", *result.layers], rows)
+    if result.filters is not None:
+        print(f"\nseparability {summary['separability']:.3f}")
+    log.info("Report: %s", out / folder.REPORT)
+
+
+@app.command()
+def features(
+    model: Model,
+    video: Annotated[Path, typer.Argument(metavar="VIDEO", help="A video, or frames in .npy, .npz, .h5 or .mat.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A .npz, .h5 or .mat file.")],
+    layers: Layers = None,
+    pool: Annotated[
+        str, typer.Option(metavar="HOW", help="Over space: mean, centre, none, or the side of a grid, such as 8.")
+    ] = "mean",
+    bin_seconds: Annotated[
+        float | None, typer.Option("--bin", metavar="SECONDS", help="Average over time. [default: a row a frame]")
+    ] = None,
+    size: Annotated[str | None, typer.Option(metavar="WxH", help="The input's size. [default: the model's]")] = None,
+    fps: Annotated[
+        float | None, typer.Option(metavar="RATE", help="VIDEO's frame rate, if it states none or a wrong one.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Save a model's layers for a video, at the model's size and frame rate."""
+    from dorsalnet.analyses import save_features
+
+    sides = re.fullmatch(r"(\d+) *x *(\d+)", (size or "").strip().lower())
+    if size and not sides:
+        raise InputError(f"--size takes a width and a height, such as 200x112, not {size!r}.")
+    shapes = save_features(
+        _open(model, device),
+        video,
+        out,
+        layers=_names(layers),
+        pool=pool,
+        bin_seconds=bin_seconds,
+        size=(int(sides[2]), int(sides[1])) if sides else None,
+        fps=fps,
+    )
+    for name, shape in shapes.items():
+        print(f"{name}: {' x '.join(map(str, shape))}")
+
+
+@app.command()
+def align(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help=f"{MODELS} Several are compared.")],
+    recordings: Annotated[
+        Path, typer.Argument(metavar="RECORDINGS", help="A .h5, .npz or .mat file, or a folder of them.")
+    ],
+    out: Folder,
+    fit: Annotated[str, typer.Option(metavar="NAME", help="ridge, boosting or factorised.")] = "ridge",
+    layers: Layers = None,
+    scales: Annotated[
+        list[float] | None,
+        typer.Option("--scale", metavar="FACTOR", help="Resize the input. Repeatable; the paper tried 0.66 and 1.5."),
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Predict recorded neurons from each layer of one or more models."""
+    from dorsalnet import analyses
+    from simgen.reports import folder
+    from simgen.reports.alignment import NEURONS_FILE, write_alignment
+
+    networks = {model: _open(model, device) for model in models}
+    with analyses.open_recordings(recordings) as sessions:
+        folder.claim(out, "align", NEURONS_FILE)
+        results = analyses.compare(networks, sessions, fit=fit, layers=_names(layers), scales=scales or [1])
+    write_alignment(results, out, str(recordings))
+
+    keys = ["best_layer", "score", "sem", "r", "neurons"]
+    _print_table(["model", *keys], [[name, *map(result.summary().get, keys)] for name, result in results.items()])
+    log.info("Report: %s", out / folder.REPORT)
+
+
+def _open(model: str, device: str) -> "nn.Module":
+    from dorsalnet.analyses import open_model
+
+    _find_our_train()
+    from train.hardware import keep_freed_memory, pick_device
+
+    keep_freed_memory()
+    return open_model(model).to(pick_device(device.strip().lower()))
+
+
+def _names(layers: list[str] | None) -> list[str]:
+    """`--layer a,b` is taken as `--layer a --layer b`."""
+    return [name.strip() for names in layers or [] for name in names.split(",") if name.strip()]
+
+
+def _print_table(head: list[str], rows: list[list]) -> None:
+    from train.report import table
+
+    cells = [
+        [f"{cell:z.3f}".replace("nan", "-") if isinstance(cell, float) else str(cell) for cell in row] for row in rows
+    ]
+    print(table([head, *cells]))

@@ -1,10 +1,11 @@
 """`align`: how well each layer of a model predicts recorded neurons."""
 
+import itertools
 import logging
 import math
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +19,7 @@ from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.frames import check_size
 from dorsalnet.analyses.pooling import coarse_grid
 from dorsalnet.analyses.progress import steps
-from dorsalnet.analyses.subject import Subject
+from dorsalnet.analyses.subject import Subject, check_names
 from dorsalnet.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -95,7 +96,7 @@ def align(
     if (fit := fit.strip().lower().replace("factorized", "factorised")) not in FITS:
         raise InputError(f"There is no fit {fit!r}. Choose from: {', '.join(FITS)}.")
     subject = Subject(model, layers)
-    subject.size = scaled_size(subject.size, scale)
+    subject.size = _scaled(subject.size, scale)
     for fps in {session.fps for session in sessions if session.fps and abs(session.fps / subject.fps - 1) > 0.05}:
         log.warning(
             "The stimulus has %g frames a second, and the model %g. It is shown frame for frame.", fps, subject.fps
@@ -140,7 +141,29 @@ def align(
     )
 
 
-def scaled_size(size: tuple[int, int], scale: float) -> tuple[int, int]:
+def compare(
+    models: Mapping[str, nn.Module],
+    recordings: Recordings | Sequence[Recordings],
+    *,
+    fit: str = "ridge",
+    layers: Iterable[str] | None = None,
+    scales: Iterable[float] = (1,),
+) -> dict[str, Alignment]:
+    """`align` each model at each scale. A model that has none of the `layers` is fitted from all of its own."""
+    subjects, asked, scales = {name: Subject(model) for name, model in models.items()}, list(layers or []), list(scales)
+    check_names(asked, [layer for subject in subjects.values() for layer in subject.names])
+    for subject, scale in itertools.product(subjects.values(), scales):
+        _scaled(subject.size, scale)  # to fail now, and not after the first fits
+    results = {}
+    for (name, subject), scale in itertools.product(subjects.items(), scales):
+        label = name if scale == 1 else f"{name} x{scale:g}"
+        log.info("Aligning %s", label)
+        own = [layer for layer in asked if layer in subject.names]
+        results[label] = align(subject.model, recordings, fit=fit, layers=own, scale=scale)
+    return results
+
+
+def _scaled(size: tuple[int, int], scale: float) -> tuple[int, int]:
     if not 0 < scale < math.inf:
         raise InputError(f"A scale must be above 0, not {scale}.")
     scaled = round(size[0] * scale), round(size[1] * scale)

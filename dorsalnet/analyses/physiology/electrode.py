@@ -20,7 +20,7 @@ def record(subject: Subject, stimuli: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def receptive_windows(subject: Subject) -> dict[str, Size]:
-    """For each layer, the smallest central window on which it answers noise exactly as it does on the whole screen.
+    """For each layer, the smallest central window on which it answers noise as on the whole screen, to 1e-5.
 
     This is found by trial, so it holds for any architecture. A layer that sees everything gets the whole screen.
     """

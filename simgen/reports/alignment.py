@@ -1,0 +1,76 @@
+"""The results of `align` for one or more models, as a folder with a report."""
+
+import csv
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from dorsalnet.analyses.alignment.align import Alignment
+from simgen.reports import folder
+from simgen.reports.page import COLOURS, MUTED, chart, write_page
+
+NEURONS_FILE = "neurons.csv"
+WIDTH = 10.2  # inches
+
+
+def write_alignment(results: Mapping[str, Alignment], out: Path | str, recordings: str = "recordings") -> None:
+    """Write `summary.json`, `report.html` and `neurons.csv` for some models, by name, on the same recordings."""
+    out, models = Path(out), {name: result.summary() for name, result in results.items()}
+    folder.claim(out, "align", NEURONS_FILE)
+    folder.write_summary(out, "align", {"recordings": recordings, "models": models})
+    _write_neurons(results, out / NEURONS_FILE)
+    pictures = {name: _layers(result) for name, result in results.items()}
+    write_page(
+        out / folder.REPORT, "alignment.html", recordings, models=models, pictures=pictures, scores=_scores(results)
+    )
+
+
+def _write_neurons(results: Mapping[str, Alignment], path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        table = csv.writer(file)
+        table.writerow(["model", "neuron", "layer", "validation", "r", "ceiling", "score", "neurons_best"])
+        for model, result in results.items():
+            scores, best = result.normalised(result.layer_r), result.neuron_layers
+            for neuron, layer in np.ndindex(scores.T.shape):
+                names = model, result.neurons[neuron], result.layers[layer]
+                at = layer, neuron
+                values = result.validation[at], result.layer_r[at], result.ceiling[neuron], scores[at]
+                numbers = ("" if np.isnan(value) else f"{value:.6f}" for value in values)
+                table.writerow([*map(_as_text, names), *numbers, int(best[neuron] == layer)])
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+
+
+@chart
+def _scores(results: Mapping[str, Alignment]) -> Figure:
+    figure = Figure((WIDTH, 0.7 + 0.45 * len(results)))
+    axes = figure.subplots()
+    for place, result in enumerate(results.values()):
+        summary, jitter = result.summary(), np.random.default_rng(0).uniform(-0.25, 0.25, len(result.r))
+        axes.scatter(result.normalised(result.r), jitter - place, 10, COLOURS[0], alpha=0.45, lw=0)
+        axes.errorbar(summary["score"], -place, xerr=summary["sem"], fmt="o", color="black", ms=5, capsize=3)
+    axes.axvline(0, color=MUTED, lw=0.6)
+    axes.set_yticks(-np.arange(len(results)), [name if len(name) < 40 else f"...{name[-36:]}" for name in results])
+    axes.set(xlabel="score", ylim=(0.5 - len(results), 0.5))
+    return figure
+
+
+@chart
+def _layers(result: Alignment) -> Figure:
+    figure = Figure((WIDTH, 2.6))
+    layers, places = result.summary()["layers"].values(), range(len(result.layers))
+    test, validation, counts = panels = figure.subplots(1, 3)
+    test.errorbar(places, [one["score"] for one in layers], [one["sem"] for one in layers], marker="o", capsize=3)
+    validation.plot(places, [one["validation"] for one in layers], marker="o")
+    counts.bar(places, [one["best_for"] for one in layers])
+    counts.locator_params("y", integer=True)
+    titles = "Test score", "Validation R², which picks the layer", "Neurons that it predicts best"
+    for axes, title in zip(panels, titles, strict=True):
+        axes.set(title=title, xlim=(-0.6, len(places) - 0.4))
+        axes.set_xticks(places, result.layers, rotation=30, ha="right")
+    return figure

@@ -1,0 +1,85 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from simgen.cli import app
+from tests.dorsalnet.analyses import toys
+from tests.train.synthetic import make_corpus
+from trajectories.errors import InputError
+
+TOY = f"{toys.__file__}:Toy"
+QUICK = ["--set", "Frames=8", "--set", "directions=8", "--set", "flow_draws=1"]
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def test_probe_writes_its_folder_for_a_users_own_module(tmp_path):
+    out, corpus = tmp_path / "out", make_corpus(tmp_path / "corpus")
+    slow = [
+        "--reverse-correlation",
+        "--optimal-stimuli",
+        "--set",
+        "optimal_steps=2",
+        "--set",
+        "reverse_correlation_clips=32",
+    ]
+    printed = run("probe", TOY, out, *QUICK, *slow, "--corpus", corpus, "--layer", "early, late")
+    summary, units = json.loads((out / "summary.json").read_text()), np.load(out / "units.npz")
+    assert summary["cka"]["layers"] == printed.split()[:2] == ["early", "late"]
+    assert summary["cka"]["clips"] == 8
+    assert summary["late"]["circular_variance"] == pytest.approx(units["late/circular_variance"].mean())
+    assert units["late/gratings"].shape == (3, 5, 4, 8)
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert f"{summary['separability']:.2f}" in page
+    assert "Motion receptive fields" in page
+    assert "Optimal stimuli" in page
+
+
+def test_align_compares_models_and_keeps_names_as_text(tmp_path):
+    movie, out, file = toys.noise_movie(400), tmp_path / "out", tmp_path / "<b>.npz"
+    np.savez(file, movie=movie, responses=toys.planted(toys.Toy(), movie, "late", 2), fps=30, names=["=1+1", "a,b"])
+    script = tmp_path / "other.py"
+    script.write_text(
+        "from dorsalnet.analyses import open_model\n"
+        "def small():\n    model = open_model('gabor-no-motion')\n    model.height = model.width = 8\n    return model"
+    )
+    run("align", TOY, f"{script}:small", file, out, "--fit", "Boosting")
+    toy, gabor = json.loads((out / "summary.json").read_text())["models"].values()
+    assert (toy["best_layer"], gabor["best_layer"]) == ("late", "energy")
+    assert toy["score"] > 0.85 > gabor["score"]
+    with (out / "neurons.csv").open(encoding="utf-8") as table:
+        rows = [row for row in csv.DictReader(table) if row["layer"] == "late"]
+    assert [row["neuron"] for row in rows] == ["'=1+1", "a,b"]
+    assert np.mean([float(row["score"]) for row in rows]) == pytest.approx(toy["score"], abs=1e-5)
+    assert "<b>" not in (out / "report.html").read_text(encoding="utf-8")
+    with pytest.raises(InputError, match="was not written by `simgen probe`"):
+        run("probe", TOY, out)
+
+
+def test_features_runs_as_a_command(cli, tmp_path):
+    np.save(tmp_path / "movie.npy", toys.noise_movie(12))
+    (tmp_path / "train.py").write_text("raise SystemExit('a script of the same name as our package')")
+    done = cli(
+        "features", "untrained", "movie.npy", "out.h5", "--layer=layer2", "--pool=none", "--size=32x16", cwd=tmp_path
+    )
+    assert (done.returncode, done.stdout) == (0, "layer2: 12 x 32 x 4 x 8\ntime: 12\n")
+    assert "taken to be 30" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("wavelenghts=[4]", "Did you mean 'wavelengths'"),
+        ("periods=[4, 8]", "at least 3"),
+        ("directions=9", "multiple of 2"),
+    ],
+)
+def test_a_wrong_setting_is_explained(tmp_path, setting, message):
+    with pytest.raises(InputError, match=message):
+        run("probe", TOY, tmp_path / "out", "--set", setting)
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,149 @@
+"""How well a linear decoder reads self-motion from each frozen layer of any model."""
+
+import copy
+import itertools
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dorsalnet.analyses.baselines import open_model
+from dorsalnet.analyses.pooling import central_mean
+from dorsalnet.analyses.subject import Subject
+from dorsalnet.bins import COUNT, TARGETS, Bins
+from shards.dataset import ClipDataset
+from shards.store import Location
+from shards.stream import ClipStream
+from train.evaluation import BATCH_PIXELS, Evaluation
+from train.hardware import pick_device
+from train.metrics import cross_entropy
+from train.report import number, table
+from trajectories.motion import LABELS
+from trajectories.settings import tidy
+
+log = logging.getLogger(__name__)
+
+EPOCHS, PATIENCE, LEARNING_RATE = 50, 8, 0.01
+
+
+@dataclass(frozen=True)
+class LinearProbe:
+    layers: dict[str, Evaluation]
+    validation_loss: dict[str, float]  # cross-entropy, the mean over the targets
+
+    @property
+    def best_layer(self) -> str:
+        return min(self.layers, key=self.validation_loss.__getitem__)
+
+    def summary(self) -> dict[str, Any]:
+        """The summary of the best layer's `Evaluation`, with every layer's scores under `layers`."""
+        summaries = {name: evaluation.summary() for name, evaluation in self.layers.items()}
+        layers = {
+            name: {"validation_loss": self.validation_loss[name], "targets": summary["targets"]}
+            for name, summary in summaries.items()
+        }
+        return summaries[self.best_layer] | {"best_layer": self.best_layer, "layers": layers}
+
+    def as_text(self) -> str:
+        summary = self.summary()
+
+        def row(name: str, scores: list[dict[str, Any]]) -> list[str]:
+            losses = [one["cross_entropy"] for one in scores]
+            cells = (f"{number(one['mae'])} ({number(one['r'], 2)})" for one in scores)
+            return [name, *cells, number(None if None in losses else sum(losses) / len(losses))]
+
+        rows = [
+            ["MAE (r) by layer", *LABELS, "cross-entropy"],
+            *(row(name, list(layer["targets"].values())) for name, layer in summary["layers"].items()),
+            row("guessing", [scores["guess"] for scores in summary["targets"].values()]),
+        ]
+        return f"{summary['clips']:,} {summary['split']} clips\n\n{table(rows)}\n\nBest on val: {self.best_layer}"
+
+
+def linear_probe(
+    model: nn.Module | Location,
+    corpus: Location,
+    split: str = "test",
+    *,
+    layers: Iterable[str] | None = None,
+    device: str = "auto",
+    watch: Callable[[int, int, str], None] | None = None,
+) -> LinearProbe:
+    """Fit one decoder a layer on the train split, stop it on val, and score it on `split`.
+
+    `model` returns named layers, or is a name that `dorsalnet.analyses.open_model` opens. It needs no head.
+    """
+    split, place = tidy(split), pick_device(device)
+    datasets = {name: ClipDataset(corpus, name) for name in dict.fromkeys([split, "val", "train"])}
+    subject = Subject((copy.deepcopy(model) if isinstance(model, nn.Module) else open_model(model)).to(place), layers)
+    features = _features(subject, datasets, watch)
+    train, val, scored = (datasets[name] for name in ("train", "val", split))
+    bins = {target: Bins.fit(target, train.labels[target]) for target in TARGETS}
+    notes = [] if split == "test" else [f"The decoders were tuned on the {split} split, so its scores flatter them."]
+    for note in notes:
+        log.warning("Note: %s", note)
+
+    evaluations, losses = {}, {}
+    for name in subject.names:
+        decoder, losses[name] = _fit(features["train"][name], train.labels, features["val"][name], val.labels, bins)
+        logits = decoder(features[split][name])
+        estimates = {target: bins[target].mean(logits[..., i].softmax(1)) for i, target in enumerate(TARGETS)}
+        entropies = dict(zip(TARGETS, cross_entropy(logits, bins, scored.labels).T, strict=True))
+        evaluations[name] = Evaluation(scored.labels, estimates, entropies, bins, scored.environments, split, notes)
+    return LinearProbe(evaluations, losses)
+
+
+def _features(
+    subject: Subject, datasets: dict[str, ClipDataset], watch: Callable[[int, int, str], None] | None
+) -> dict[str, dict[str, Tensor]]:
+    """By split and layer, (clips, channels): the central mean of the middle frame, as DorsalNet's head reads it."""
+    features, done, total = {}, 0, sum(map(len, datasets.values()))
+    for split, dataset in datasets.items():
+        size = max(1, BATCH_PIXELS // (dataset.camera.frames * dataset.camera.height * dataset.camera.width))
+        parts = []
+        for batch in ClipStream(dataset, size, shuffle=False, device=subject.device, cache=False, rank=0, ranks=1):
+            parts.append(subject.read(batch["rgb"], lambda layer: central_mean(layer[:, :, layer.shape[2] // 2])))
+            done += len(batch["rgb"])
+            if watch:
+                watch(done, total, "")
+        features[split] = {name: torch.from_numpy(np.concatenate([part[name] for part in parts])) for name in parts[0]}
+    return features
+
+
+@torch.enable_grad()
+def _fit(
+    train: Tensor, labels: dict[str, Tensor], val: Tensor, val_labels: dict[str, Tensor], bins: dict[str, Bins]
+) -> tuple[Callable[[Tensor], Tensor], float]:
+    """A map from features to logits (B, 72, 5), and its validation loss. Each target keeps its own best epoch."""
+    mean, spread = train.mean(0), train.std(0, correction=0)
+    spread += 0.01 * spread.max() + 1e-12  # a channel that is all but dead stays small
+
+    def logits(features: Tensor, weights: Tensor) -> Tensor:
+        standard = (features - mean) / spread
+        return (
+            torch.addmm(weights[0].flatten(), standard, weights[1:].flatten(1)).unflatten(1, (len(TARGETS), COUNT)).mT
+        )
+
+    weights = torch.zeros(1 + train.shape[1], len(TARGETS), COUNT)
+    for i, target in enumerate(TARGETS):  # start from guessing
+        weights[0, i] = (bins[target].index(labels[target]).bincount(minlength=COUNT) + 0.1).log()
+    best, best_loss, improved = weights.clone(), torch.full((len(TARGETS),), torch.inf), 0
+    optimiser = torch.optim.Adam([weights.requires_grad_()], LEARNING_RATE)
+    generator, batch_size = torch.Generator().manual_seed(0), min(256, max(16, len(train) // 32))
+    for epoch in itertools.count():
+        with torch.no_grad():
+            loss = cross_entropy(logits(val, weights), bins, val_labels).nanmean(0)
+            if (better := loss < best_loss).any():
+                best[:, better], best_loss[better], improved = weights[:, better], loss[better], epoch
+        if epoch == EPOCHS or epoch - improved == PATIENCE:
+            break
+        for rows in torch.randperm(len(train), generator=generator).split(batch_size):
+            optimiser.zero_grad()
+            batch = {target: labels[target][rows] for target in TARGETS}
+            cross_entropy(logits(train[rows], weights), bins, batch).mean().backward()
+            optimiser.step()
+    return lambda features: logits(features, best), best_loss[best_loss.isfinite()].mean().item()
