@@ -55,9 +55,7 @@ def corpus(folder):
             start = time.perf_counter()
             subprocess.run([sys.executable, "-m", "simgen", "generate", out, "--device", "cuda"], check=True)
             seconds = time.perf_counter() - start
-            print(
-                f"simgen generate --device cuda, {run} run: {seconds:.1f} s; {simgen.verify(out).clips:,} clips verified"
-            )
+            print(f"simgen generate --device cuda, {run} run: {seconds:.1f} s for {simgen.verify(out).clips:,} clips")
     out, config = tempfile.mkdtemp(dir=folder), simgen.load_config()
     start = time.perf_counter()
     list(write_in_processes(config, Store(out), plan_jobs(config), cores()))

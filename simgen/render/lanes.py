@@ -35,7 +35,7 @@ _I32 = ir.IntType(32)
 
 
 def _also_plain(function: Callable[..., Any]) -> Any:
-    """Compile a function's body for plain numbers, as CUDA threads have. Its meaning for lanes is given further down."""
+    """Compile a function's body for plain numbers, as CUDA threads have. Its meaning for lanes comes below."""
 
     @overload(function, strict=False, jit_options={"forceinline": True})
     def choose(*kinds: Any) -> Any:
