@@ -38,7 +38,9 @@ class Settings(BaseModel):
             raise ValueError(f"one key is given twice, in different spellings, among {', '.join(table)}")
         for key in tidied:
             if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
+                inner = [path for path in _inner_keys(cls) if path.endswith(f".{key}")]
+                hint = f"Did you mean {inner[0]!r}?" if inner else suggest(str(key), cls.model_fields)
+                raise ValueError(f"unknown key {key!r}. {hint}")
         return tidied
 
     @field_validator("*", mode="before")
@@ -50,6 +52,14 @@ class Settings(BaseModel):
         if get_origin(kind) is Literal and isinstance(value, str) and tidy(value) in get_args(kind):
             return tidy(value)
         return value
+
+
+def _inner_keys(kind: Any) -> list[str]:
+    """The dotted keys of the tables within a type, for a user who has left a table's name out."""
+    if not (isinstance(kind, type) and issubclass(kind, Settings)):
+        return [key for part in get_args(kind) for key in _inner_keys(part)]
+    inner = [f"{name}.{key}" for name, field in kind.model_fields.items() for key in _inner_keys(field.annotation)]
+    return [*kind.model_fields, *inner]
 
 
 def explain(error: ValidationError) -> str:
