@@ -56,7 +56,8 @@ def light_for(conditions: Mapping[str, Any], world: World, path_length: float, s
     )
     down = np.array([-math.sin(azimuth) * sun[2], -math.cos(azimuth) * sun[2], math.cos(elevation)]) * -1
 
-    fog, cloud = conditions["fog"], conditions["cloud"]
+    outdoors, cloud = world.setting == "outdoors", conditions["cloud"]
+    fog, season = (conditions["fog"], conditions["season"]) if outdoors else (0, "summer")
     grey = max(_ramp(cloud, 0.55, 1), _ramp(fog, 0, 0.7))
     warm, day = 1 - _ramp(up, 0.02, 0.5), _ramp(up, -0.2, 0.03)
     sunlight = _mix((2.5, 2.3, 1.95), (2.5, 1.5, 0.75), warm) * (1 - 0.93 * grey) * (0.1 + 0.9 * day)
@@ -67,7 +68,7 @@ def light_for(conditions: Mapping[str, Any], world: World, path_length: float, s
 
     # as an eye or a camera adapts: partly, so that dusk is dimmer than noon and night much dimmer
     on_the_ground = sunlight[1] * (0.25 + 0.75 * sun[2]) + skylight[1]
-    exposure = 0.78 * world.exposure * (2.5 / on_the_ground) ** 0.6 * (0.7 if conditions["season"] == "winter" else 1)
+    exposure = 0.78 * world.exposure * (2.5 / on_the_ground) ** 0.6 * (0.6 if season == "winter" else 1)
     dimming = _mix((0.05, 0.07, 0.13), (1, 1, 1), day)
     sunlight, skylight = sunlight * exposure * dimming, skylight * exposure * dimming
     sky = [colour * dimming for colour in (zenith, horizon, clouds)]
@@ -79,7 +80,7 @@ def light_for(conditions: Mapping[str, Any], world: World, path_length: float, s
 
     vectors = np.array([sun, right, down, sunlight, skylight, *sky], np.float32)
     radii = [radius + path_length / 2 for radius in SHADOW_RADII]
-    numbers = [cloud, conditions["hour"] * 7.31 % 1, haze, SEASONS.index(conditions["season"]), *radii, shadow_side]
+    numbers = [cloud, conditions["hour"] * 7.31 % 1, haze, SEASONS.index(season), *radii, shadow_side]
     return Light(*map(tuple, vectors), *np.array(numbers, np.float32))
 
 

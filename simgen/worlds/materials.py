@@ -30,7 +30,9 @@ CLOUDS = Material(texture=texture("clouds"))
 
 GRASS = _ground("ground", "grass", 13.0)
 LITTER = _ground("ground", "litter", 11.0)
-ASPHALT = _ground("road", "asphalt", 12.0, snow_from=2, winter=Material(colour=(0.72, 0.7, 0.68), texture=SNOW.texture))
+ASPHALT = _ground(
+    "road", "asphalt", 12.0, snow_from=2, winter=Material(colour=(0.68, 0.66, 0.64), texture=SNOW.texture)
+)
 PAVING = paint("road", "slabs", (0.54, 0.53, 0.5), 5.0)
 ROCK = Material("rock", texture=texture("rock"), repeat=7.0, snow_from=0.75)
 

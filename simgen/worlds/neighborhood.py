@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simgen.worlds import plants, street
+from simgen.worlds import plants, street, trees
 from simgen.worlds.materials import ASPHALT, GRASS, PAVING
 from simgen.worlds.mesh import Model
 from simgen.worlds.parameters import Density, Height, Relief
@@ -37,17 +37,17 @@ def neighborhood(rng: np.random.Generator, density: Density = 1, height: Height 
     _fences(rng, lots)
     _street_furniture(rng, lots, density)
 
-    trees = [plants.broadleaf(number) for number in range(6)] + [plants.conifer(number) for number in range(2)]
+    kinds = [trees.broadleaf(number) for number in range(6)] + [trees.conifer(number) for number in range(2)]
     beds: list[tuple[list[Model], float, Span, Span]] = [  # how many in a lot, and between which x and y
-        (trees[:6], 1.2, (-9, 2), (-2.4, -2.1)),
-        (trees, 1.0, (-9, 1), (1.5, 5.5)),
-        (trees, 2.0, (-9, 9), (21.5, 27)),
+        (kinds[:6], 0.9, (-9, 2), (-2.4, -2.1)),
+        (kinds, 0.8, (-9, 1), (1.5, 5.5)),
+        (kinds, 1.7, (-9, 9), (21.5, 27)),
     ]
     for models, count, across, back in beds:
         points = lots.sprinkle(count * density, across, back)
         terrain.scatter(rng, models, points, size=rng.uniform(0.65, 1.3, (len(points), 1)) * tall)
     woods = sprinkle(rng, TOWN.max() + 70, 0.004, beyond=TOWN.max() + STREET)
-    terrain.scatter(rng, trees, woods, size=rng.uniform(1.4, 2.3, (len(woods), 1)) * tall)
+    terrain.scatter(rng, kinds, woods, size=rng.uniform(1.4, 2.3, (len(woods), 1)) * tall)
 
     bushes = [plants.bush(number) for number in range(4)]
     for count, across, back in (4, (-9, 3), (1, 8)), (2, (-9.3, -7.5), (8, 20)), (4, (-9, 9), (19.5, 27.3)):

@@ -23,6 +23,12 @@ def panel(width: float, height: float, material: Material) -> Mesh:
     return quads([[-x, 0, 0], [x, 0, 0], [x, 0, height], [-x, 0, height]], material)
 
 
+def sheet(width: float, depth: float, material: Material, cells: int = 1) -> Mesh:
+    """A level rectangle about the origin that faces up, cut into `cells` along each side."""
+    x, y = np.meshgrid(*(np.linspace(-side / 2, side / 2, cells + 1) for side in (width, depth)))
+    return Mesh.of(grid_triangles(np.dstack([x, y, np.zeros_like(x)])), material)
+
+
 def box(width: float, depth: float, height: float, material: Material, top: tuple[float, float] = (1, 1)) -> Mesh:
     """A closed box that stands on the origin. `top` scales its upper face: (1, 0) makes a gable, (0, 0) a pyramid."""
     base = _SQUARE * [width, depth]

@@ -80,6 +80,15 @@ class Terrain:
             self.world.place(model, at, turn=turn[mine], size=size[mine], tint=tint[mine], slope=slope)
 
 
+def hollow(rng: np.random.Generator, world: World, reach: float, relief: float = 1, cell: float = 2) -> Terrain:
+    """Rough ground out to `reach` along x and y, ringed by hills that hide the edge of the world."""
+    lines = widened(np.linspace(-reach, reach, round(2 * reach / cell) + 1), reach + 850)
+    x, y = np.meshgrid(lines, lines)
+    rough = 0.55 * waves(rng, x, y, 45) + 0.16 * waves(rng, x, y, 12) + rng.normal(0, 0.05, x.shape)
+    hills = np.clip((np.hypot(x, y) - reach - 10) / 200, 0, 1) * (20 + 4 * waves(rng, x, y, 300))
+    return Terrain(world, lines, lines, relief * rough + hills)
+
+
 def sprinkle(rng: np.random.Generator, reach: float, per_square_metre: float, beyond: float = 0) -> np.ndarray:
     """Random points (n, 2) within `reach` of the origin along x and y, but not within `beyond`."""
     points = rng.uniform(-reach, reach, (round(4 * reach**2 * per_square_metre), 2))

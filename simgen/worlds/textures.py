@@ -57,6 +57,13 @@ def _litter() -> np.ndarray:
     return _shaded(soil, 0.2 * noise("soil", 512, 0.9, 5))
 
 
+def _snow() -> np.ndarray:
+    """Trodden, with dead grass showing through."""
+    drifts = _blend((0.47, 0.51, 0.60), (0.92, 0.93, 0.95), noise("snow", 512, 1.15, 6), -2.2, 1.3)
+    thin = noise("stalks", 512, 1.6, 30) + 0.6 * noise("thaw", 512, 1.5, 4)
+    return _blend(drifts, (0.33, 0.30, 0.24), thin, 1.2, 2.0)
+
+
 def _fallen(ground: str) -> Callable[[], np.ndarray]:
     def make() -> np.ndarray:
         leaves = _blend((0.62, 0.27, 0.11), (0.78, 0.60, 0.20), noise("turned", 512, 1.0, 30), -1, 1)
@@ -86,6 +93,10 @@ def _grey(name: str, contrast: float, slope: float, lowest: float, stretch: floa
     return lambda: _shaded((0.6, 0.6, 0.6), contrast * noise(name, 256, slope, lowest, stretch))
 
 
+def _daubs(name: str) -> np.ndarray:
+    return noise(f"daubs {name}", 128, 2.2, 5) * (0.5 if name == "all" else 0.25)
+
+
 def _clouds() -> np.ndarray:
     """Red is the density, evenly distributed, and green the shading."""
     billows = noise("clouds", 256, 1.55, 5)
@@ -99,13 +110,20 @@ _RECIPES: dict[str, Callable[[], np.ndarray]] = {
     "asphalt": _asphalt,
     "clouds": _clouds,
     **{f"autumn {ground}": _fallen(ground) for ground in ("grass", "litter", "asphalt")},
-    "snow": lambda: _blend((0.50, 0.54, 0.62), (0.93, 0.94, 0.96), noise("snow", 512, 1.05, 4), -2.6, 1.2),
+    "snow": _snow,
     "rock": lambda: _shaded((0.52, 0.50, 0.47), 0.2 * noise("rock", 512, 1.15, 2)),
     "siding": lambda: _shaded((0.6, 0.6, 0.6), 0.34 * (_rows(256, 16) < 0.75) - 0.25 + 0.06 * noise("wear", 256, 1.1)),
     "bricks": _tiled("bricks", 24, 10, 0.2, 0.15, 0.3),
     "shingles": _tiled("shingles", 12, 10, 0.15, 0.13, -0.35),
     "slabs": _tiled("slabs", 4, 4, 0.04, 0.08, -0.4),
     "boards": _tiled("boards", 20, 3, 0.1, 0.14, -0.4),
+    "panels": _tiled("panels", 4, 4, 0.04, 0.03, -0.25),
+    "paper": lambda: _shaded((0.6, 0.6, 0.6), 0.16 * (_rows(256, 6).T < 0.5) - 0.08 + 0.07 * noise("paper", 256, 1, 4)),
+    "painting": lambda: 0.5 + 0.3 * np.tanh(2 * np.dstack([_daubs(part) + _daubs("all") for part in "rgb"])),
+    "concrete": _grey("concrete", 0.14, 1.1, 2),
+    "blocks": _tiled("blocks", 8, 4, 0.07, 0.13, -0.4),
+    "flags": _tiled("flags", 6, 6, 0.06, 0.17, -0.45),
+    "crags": _grey("crags", 0.24, 1.1, 4),
     "bark": _grey("bark", 0.3, 1.1, 8, 4),
     "leaves": _grey("foliage", 0.3, 1.3, 10),
     "plaster": _grey("plaster", 0.09, 1.1, 2),

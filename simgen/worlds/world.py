@@ -13,7 +13,7 @@ Setting = Literal["outdoors", "indoors", "void"]
 @dataclass
 class World:
     setting: Setting = "outdoors"
-    """Indoors there are lamps, and no weather. A void is black, and evenly lit at any hour."""
+    """Indoors there are lamps, and no fog, seasons or falling things. A void is black, and evenly lit at any hour."""
     haze: float = 1.0
     """Against clear air, in which a third of the contrast is left at 900 m."""
     exposure: float = 1.0

@@ -1,0 +1,64 @@
+"""How well the published DorsalNet, which saw only Unreal footage, reads self-motion from each built-in world.
+
+python benchmarks/realism.py dorsalnet-published.pt [WORLD ...] [--clips 400] [--seed 0] [--set KEY=VALUE]
+"""
+
+import argparse
+import time
+from itertools import islice
+
+import numpy as np
+from scipy.stats import linregress
+
+import dorsalnet
+import simgen
+from simgen.overrides import parse_assignments
+from simgen.worker import Worker
+from simgen.worlds.catalog import BUILT_IN
+
+SHOWN = {"yaw_rate": "Yaw rate", "pitch_rate": "Pitch rate", "heading_yaw": "Heading yaw", "speed": "Speed"}
+
+
+def score(model, config, clips):
+    """The regression of the model's estimates on the labels, by target, over the first clips of the test split."""
+    made = Worker(config).clips("test", range(clips))
+    truths, guesses = [], []
+    while batch := [clip for clip, _ in islice(made, 4)]:
+        guess = model.predict(np.stack([clip.rgb for clip in batch]))
+        guesses.extend(np.column_stack([guess[target] for target in SHOWN]))
+        truths.extend([clip.info[target] for target in SHOWN] for clip in batch)
+    return dict(zip(SHOWN, map(linregress, np.transpose(truths), np.transpose(guesses)), strict=True))
+
+
+def costs(configs, rounds=5, clips=40):
+    """Each configuration's median CPU milliseconds to build a world and to make a clip, taking turns."""
+    workers, times = [Worker(config) for config in configs], np.empty((rounds + 1, len(configs), 2))
+    for turn in range(rounds + 1):  # the first fills the caches
+        for number, worker in enumerate(workers):
+            made = worker.clips("test", range(256 * (turn + 1), 256 * (turn + 1) + clips + 1))
+            start = time.process_time()
+            next(made)
+            built = time.process_time()
+            each = sum(1 for _ in made) ** -1 * (time.process_time() - built)
+            times[turn, number] = built - start - each, each
+    return 1000 * np.median(times[1:], axis=0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint")
+    parser.add_argument("worlds", nargs="*", default=BUILT_IN)
+    parser.add_argument("--clips", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--set", action="append", default=[])
+    options = parser.parse_args()
+    model, overrides = dorsalnet.load(options.checkpoint), parse_assignments(options.set)
+    configs = [simgen.load_config(world=world, seed=options.seed, overrides=overrides) for world in options.worlds]
+    print(f"| World | {' | '.join(SHOWN.values())} | Build, ms | Clip, ms |\n{'|---' * (len(SHOWN) + 3)}|")
+    for world, config, (build, clip) in zip(options.worlds, configs, costs(configs), strict=True):
+        cells = [f"{fit.rvalue:.3f} ({fit.slope:.2f})" for fit in score(model, config, options.clips).values()]
+        print(f"| `{world}` | {' | '.join(cells)} | {build:.0f} | {clip:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""The white dots on black of heading experiments: a cloud around the observer, or a ground plane."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from simgen.worlds.mesh import Material, Mesh, unit
+from simgen.worlds.parameters import Density
+from simgen.worlds.shapes import blob, sheet
+from simgen.worlds.world import World
+
+EYE = np.array([0, 0, 1.7])  # from here every dot looks the same size
+NEAREST, WALKED = 1.0, 0.5
+COUNTS = {"cloud": 1000, "ground": 700}
+
+_DOT, _DARK = Material("object"), Material("ground", (0, 0, 0))
+
+
+def dots(
+    rng: np.random.Generator,
+    layout: Annotated[Literal["cloud", "ground"], Field(description="A 3D star field, or a ground plane")] = "cloud",
+    density: Density = 1,
+    depth: Annotated[float, Field(ge=2, le=200, description="Metres to the farthest dots")] = 10,
+    size_deg: Annotated[float, Field(ge=0.05, le=10, description="How wide a dot looks")] = 2,
+) -> World:
+    """Dots are balls, as wide as they are far, so that size says little of depth. Their distances are uniform."""
+    world = World("void")
+    world.stand_on(sheet(2 * WALKED, 2 * WALKED, _DARK))
+    count = round(COUNTS[layout] * density)
+    away = rng.normal(size=(count, 3))
+    distances = rng.uniform(NEAREST, depth, (count, 1))
+    if layout == "ground":
+        world.add(sheet(20_000, 20_000, _DARK, cells=8))
+        centres = unit(away * [1, 1, 0]) * distances
+    else:
+        centres = EYE + unit(away) * distances
+    radii = np.linalg.norm(centres - EYE, axis=1) * np.sin(np.radians(size_deg) / 2)
+    corners = centres[:, None, None] + radii[:, None, None, None] * blob(np.ones(3), _DOT).corners
+    world.add(Mesh.of(corners, _DOT, uv=np.zeros((corners.size // 9, 3, 2))))
+    return world
