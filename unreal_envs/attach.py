@@ -1,6 +1,5 @@
 """Using an instance that someone else started."""
 
-import hashlib
 import socket
 import time
 
@@ -11,6 +10,8 @@ from trajectories.errors import InputError, RunError
 from unreal_envs.client import Client
 from unreal_envs.rpc import Fault
 from unreal_envs.settings import InstanceSettings, split_address
+
+CLAIMS = platformdirs.user_cache_path("simgen") / "attached"
 
 
 class AttachedInstance:
@@ -24,8 +25,7 @@ class AttachedInstance:
             self.host = socket.gethostbyname(host)  # AirSim listens on IPv4 alone
         except (OSError, UnicodeError):
             raise InputError(f"instance.attach: there is no host named {host!r} with an IPv4 address.") from None
-        name = hashlib.sha256(f"{self.host}:{self.port}".encode()).hexdigest()[:16]
-        self._claim = FileLock(platformdirs.user_cache_path("simgen") / f"airsim-{name}.lock", thread_local=False)
+        self._claim = FileLock(CLAIMS / f"{self.host}-{self.port}.lock", thread_local=False)
         try:
             self._claim.acquire(timeout=min(options.timeout_s, 5))  # a worker that was killed may still be exiting
         except Timeout:

@@ -1,6 +1,7 @@
 """Starting a packaged map in private, and ending all that it started."""
 
 import json
+import logging
 import os
 import re
 import signal
@@ -20,7 +21,7 @@ from trajectories.errors import InputError
 from unreal_envs.client import Client
 from unreal_envs.conditions import TIME_ZONE
 from unreal_envs.environment import AirSimEnvironment
-from unreal_envs.protocol import LOOPBACK
+from unreal_envs.protocol import DEFAULT_PORT, LOOPBACK
 from unreal_envs.rpc import Fault
 from unreal_envs.settings import airsim_settings
 
@@ -28,7 +29,10 @@ from unreal_envs.settings import airsim_settings
 # of that pipe, so the kernel closes it however we end, even by SIGKILL.
 GUARDED = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" </dev/null 3<&-'
 FLAGS = ("-RenderOffscreen", "-NoSound", "-NoVSync", "-windowed", "-ResX=640", "-ResY=480")
-SHADOWING = "A settings.json beside the map's binary, in Binaries/Linux, may be taking their place: move it away"
+SHADOWING = "A settings.json beside the map's binary, in Binaries/Linux, may be taking their place: move it away."
+POLL_S = 0.1
+
+log = logging.getLogger(__name__)
 
 
 class LaunchedInstance:
@@ -43,7 +47,7 @@ class LaunchedInstance:
 
         settings = self.home / "Documents" / "AirSim" / "settings.json"  # where every version looks
         settings.parent.mkdir(parents=True)
-        content = airsim_settings(camera, self.port, environment.gamma, options.view_mode)
+        content = airsim_settings(camera, self.port, environment.gamma, options.view_mode, options.settings_version)
         settings.write_text(json.dumps(content | {"SimgenToken": self._token}, indent=2))
 
         command = [str(script), *FLAGS, *options.arguments]
@@ -51,11 +55,12 @@ class LaunchedInstance:
             command.append(f"-GraphicsAdapter={gpus[worker % len(gpus)]}")
         if " " not in str(settings):  # AirSim 1.8 would cut the path there. Before 1.8 this form is ignored.
             command.append(f"-settings={settings}")
-        with self.log.open("wb") as log:
+        log.info("Launching %s. Its log is %s", environment.map, self.log)
+        with self.log.open("wb") as output:
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", GUARDED, "sh", *command],
                 stdin=subprocess.PIPE,
-                stdout=log,
+                stdout=output,
                 stderr=subprocess.STDOUT,
                 cwd=self.home,
                 env=_variables(self.home),
@@ -63,20 +68,20 @@ class LaunchedInstance:
             )
 
     def __str__(self) -> str:
-        with self.log.open("rb") as log:
-            log.seek(max(0, self.log.stat().st_size - 1000))
-            lines = log.read().decode(errors="replace").strip().splitlines()[-8:]
+        with self.log.open("rb") as file:
+            file.seek(max(0, self.log.stat().st_size - 1000))
+            lines = file.read().decode(errors="replace").strip().splitlines()[-8:]
         return f"Its log is {self.log}" + ", and ends:\n  " * bool(lines) + "\n  ".join(lines)
 
     def connect(self) -> Client:
         """Wait for the map to load, and prove that what answers on the port is this instance."""
         deadline = time.monotonic() + self.options.start_timeout_s
         while time.monotonic() < deadline:
-            self._check_running()
+            self._check_starting()
             try:
                 client = Client(LOOPBACK, self.port, self.options.timeout_s)
             except OSError:
-                time.sleep(0.05)
+                time.sleep(POLL_S)
                 continue
             try:
                 self._check_identity(client)
@@ -84,9 +89,14 @@ class LaunchedInstance:
                 client.close()
                 raise
             return client
-        if others := self._listening_ports():
-            raise Fault(f"it ignored its settings, and listens on port {min(others)}, not {self.port}. {SHADOWING}")
-        raise Fault(f"it did not open its port within {self.options.start_timeout_s:g} s (instance.start_timeout_s)")
+        raise Fault(
+            f"it did not open its port within {self.options.start_timeout_s:g} s (instance.start_timeout_s). For "
+            "Cosys-AirSim, set instance.settings_version = 2.0"
+        )
+
+    def note(self, problem: str) -> None:
+        """Keep why it was given up beside its log, since a worker's own warnings may reach no one."""
+        (self.home / "failure.txt").write_text(f"{problem}\n", encoding="utf-8")
 
     def close(self) -> None:
         """Kill the whole process group, since a map's script leaves the simulator running when it is killed alone."""
@@ -99,8 +109,12 @@ class LaunchedInstance:
         while self._members() and time.monotonic() < deadline:  # a successor needs the GPU's memory
             time.sleep(0.01)
 
-    def _check_running(self) -> None:
+    def _check_starting(self) -> None:
         if (code := self._process.poll()) is None:
+            if self.port != DEFAULT_PORT and DEFAULT_PORT in self._listening_ports():  # and so perhaps to the network
+                raise InputError(
+                    f"{self.options.script} ignored its settings, and took port {DEFAULT_PORT}. {SHADOWING}"
+                )
             return
         if "with the root privileges" in str(self):
             raise InputError(
@@ -115,7 +129,7 @@ class LaunchedInstance:
         if self.port not in self._listening_ports():
             raise Fault(f"another program took its port, {self.port}")
         if text is not None:
-            raise Fault(f"it loaded other settings than those it was given. {SHADOWING}")
+            raise InputError(f"{self.options.script} loaded other settings than those it was given. {SHADOWING}")
 
     def _members(self) -> list[psutil.Process]:
         members = []

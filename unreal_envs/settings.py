@@ -24,6 +24,7 @@ class InstanceSettings(Settings):
     per_gpu: int = Field(2, ge=1, le=1000, description="The most instances to launch on each")
     arguments: tuple[str, ...] = Field((), description="More arguments for the script")
     view_mode: Literal["nodisplay", "fpv"] = Field("nodisplay", description="fpv is slower, but some builds need it")
+    settings_version: float = Field(1.2, ge=1.2, description="Of settings.json. Cosys-AirSim wants 2.0")
     logs: str = Field("", description="The folder for each launch's settings and log. Default: the user's log folder")
     start_timeout_s: float = Field(300, gt=0, le=86_400, description="The wait for a map to load")
     timeout_s: float = Field(30, gt=0, le=3600, description="The wait for any one answer")
@@ -91,13 +92,13 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 def airsim_settings(
-    camera: Camera, port: int = DEFAULT_PORT, gamma: float = 1.4, view_mode: str = "nodisplay"
+    camera: Camera, port: int = DEFAULT_PORT, gamma: float = 1.4, view_mode: str = "nodisplay", version: float = 1.2
 ) -> dict[str, Any]:
     """The content of a settings.json under which an instance can record for `camera`."""
     size = {"Width": camera.width, "Height": camera.height, "FOV_Degrees": camera.fov_deg}
     look = {"AutoExposureSpeed": 100, "MotionBlurAmount": 0}
     return {
-        "SettingsVersion": 1.2,
+        "SettingsVersion": version,
         "SimMode": "ComputerVision",
         "LocalHostIp": LOOPBACK,  # by default it listens everywhere, and runs console commands for anyone
         "ApiServerPort": port,

@@ -77,6 +77,8 @@ class AirSimSimulator:
             except Fault as fault:
                 self.close()
                 problem = f"The AirSim of {self.environment.label} failed: {fault}."
+                if isinstance(self._instance, LaunchedInstance):
+                    self._instance.note(problem)
                 if restarts == self.environment.instance.restarts:
                     raise RunError(f"{problem} Gave up after {restarts} restarts. {self._instance}") from None
                 restarts += 1

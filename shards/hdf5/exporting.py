@@ -127,7 +127,7 @@ def _shapes(camera: Camera, depth: bool) -> dict[str, tuple[tuple[int, ...], np.
     short = layout.SHORT_FRAMES if camera.frames > layout.SHORT_FRAMES and camera.frames % 2 == 0 else camera.frames
     shapes: dict[str, tuple[tuple[int, ...], np.typing.DTypeLike]] = {
         layout.TABLE: ((), [(column, "f8") for column in COLUMNS]),
-        layout.NOTES: ((), f"S{MOST_ROW_BYTES // 4}"),
+        layout.NOTES: ((), f"S{MOST_ROW_BYTES}"),
         layout.SHORT_VIDEOS: ((short, 3, *picture), "u1"),
     }
     if short < camera.frames:

@@ -6,6 +6,11 @@ from tests.unreal_envs.rigging import CAMERA
 from unreal_envs.simulator import AirSimSimulator
 
 
+@pytest.fixture(autouse=True)
+def _claims_stay_in_the_test(tmp_path, monkeypatch):
+    monkeypatch.setattr("unreal_envs.attach.CLAIMS", tmp_path / "claims")
+
+
 @pytest.fixture
 def simulator():
     with closing(AirSimSimulator(CAMERA)) as simulator:

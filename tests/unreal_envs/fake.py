@@ -169,8 +169,8 @@ def main(plan_file, *arguments):
     flagged = [one.removeprefix("-settings=") for one in arguments if one.startswith("-settings=")]
     settings = ServedSettings.read(flagged[0] if flagged and plan["dialect"] != "airsim-1.4" else None)
     port = settings.port
-    if "ignores_settings" in faults:
-        settings, port = ServedSettings(), 0 if faults["ignores_settings"] == "all" else port
+    if "other_settings" in faults:
+        settings = ServedSettings()
     if "busy_port" in faults:  # a stranger, which exits by itself, gets there first, and AirSim shows a message box
         if os.fork():
             threading.Event().wait()

@@ -11,6 +11,7 @@ import pytest
 
 from tests.unreal_envs.rigging import CAMERA, PackagedMap, eventually, record_and_compare
 from trajectories.errors import InputError, RunError
+from unreal_envs.launcher import free_port
 from unreal_envs.simulator import AirSimSimulator
 
 
@@ -52,8 +53,8 @@ def test_a_failed_instance_is_replaced_and_the_clip_redone(
 ):
     packaged = PackagedMap(tmp_path, first, {}, dialect=dialect)
     record_and_compare(simulator, packaged.environment({"timeout_s": 3 if "hang" in first else 30}))
-    assert cause in caplog.text
     failed, _ = packaged.launches
+    assert cause in caplog.text and cause in Path(failed["variables"]["HOME"], "failure.txt").read_text()
     assert failed["pid"] not in [process.pid for process in packaged.processes()]
     simulator.close()
     assert eventually(lambda: not packaged.processes())
@@ -88,16 +89,19 @@ def test_a_map_that_does_not_start_says_why(tmp_path, simulator, shell, error, c
 
 
 def test_an_instance_with_other_settings_is_refused(tmp_path, simulator):
-    packaged = PackagedMap(tmp_path, {"ignores_settings": "but the port"})
-    with pytest.raises(RunError, match=r"loaded other settings.*settings\.json beside"):
+    packaged = PackagedMap(tmp_path, {"other_settings": True})
+    with pytest.raises(InputError, match=r"loaded other settings.*settings\.json beside"):
         simulator.enter(packaged.environment({"restarts": 0}), 0)
 
 
-def test_an_instance_on_another_port_is_found_out(tmp_path, simulator):
-    listen = "import socket, time; server = socket.create_server(('127.0.0.1', 0)); time.sleep(600)"
+def test_an_instance_that_falls_back_on_the_default_port_is_ended_at_once(tmp_path, simulator, monkeypatch):
+    port = free_port()
+    monkeypatch.setattr("unreal_envs.launcher.DEFAULT_PORT", port)
+    listen = f"import socket, time; server = socket.create_server(('127.0.0.1', {port})); time.sleep(600)"
     packaged = PackagedMap(tmp_path, binary=[sys.executable, "-c", listen])
-    with pytest.raises(RunError, match="ignored its settings, and listens on port"):
-        simulator.enter(packaged.environment({"restarts": 0, "start_timeout_s": 2}), 0)
+    with pytest.raises(InputError, match=f"ignored its settings, and took port {port}"):
+        simulator.enter(packaged.environment(), 0)
+    assert not packaged.processes()
 
 
 def test_killing_the_owner_ends_the_instance(tmp_path):
