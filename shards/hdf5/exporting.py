@@ -153,13 +153,13 @@ def _fill(folder: Path, plan: Plan, store: Store, manifest: Manifest, report: Re
     report(done, manifest.clips)
     for shard in manifest.shards:
         with ExitStack() as stack:
-            files: dict[str, h5py.File] = {}
+            files: dict[str, dict[str, h5py.Dataset]] = {}  # looking a node up costs as much as writing a row
             for clip in _read_clips(store, shard):
                 if not (slots := plan.slots[shard.split, clip.info["environment"]]):
                     raise DamagedShard(store, shard, "its environments are not those that the manifest lists")
                 name, row = slots.popleft()
                 if name not in files:
-                    files[name] = stack.enter_context(h5py.File(folder / name, "r+"))
+                    files[name] = dict(stack.enter_context(h5py.File(folder / name, "r+")))
                 _write_clip(files[name], row, clip, shard.split, manifest.camera)
         done += shard.clips
         report(done, manifest.clips)
@@ -180,7 +180,7 @@ def _read_clips(store: Store, shard: Shard) -> Iterator[Clip]:
             yield from pool.map(unpack, *zip(*batch, strict=True))
 
 
-def _write_clip(file: h5py.File, row: int, clip: Clip, split: Split, camera: Camera) -> None:
+def _write_clip(file: Mapping[str, h5py.Dataset], row: int, clip: Clip, split: Split, camera: Camera) -> None:
     note = Note(
         key=clip.key, split=split, **{name: clip.info[name] for name in ("environment", "height", "conditions")}
     )

@@ -64,7 +64,7 @@ def counting_every_image(api):
 )
 def test_a_fault_that_lasts_stops_the_run_and_is_named(simulator, impatient, fault, cause):
     with running() as api:
-        simulator.enter(attached(api, instance={"restarts": 0, "timeout_s": 1}), 0)
+        simulator.enter(attached(api, instance={"restarts": 0, "timeout_s": 2 if fault == "hang" else 30}), 0)
         api.faults[fault] = True
         with pytest.raises(RunError, match=f"{cause}.*restart it yourself"):
             simulator.record(POSES, {})
