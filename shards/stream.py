@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
 
+import joblib
 import numpy as np
 import psutil
 import torch
@@ -57,8 +58,7 @@ class ClipStream:
                 f"{len(dataset):,} clips in batches of {batch_size} leave a batch of {min(sizes)}, too few for "
                 f"{self.ranks} processes. Use a larger batch_size, more clips or fewer processes."
             )
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.workers = workers or max(1, min(cores // _local_ranks(), MOST_WORKERS))
+        self.workers = workers or max(1, min(joblib.cpu_count() // _local_ranks(), MOST_WORKERS))
         self.epoch = self.step = 0
 
         self.cache_device = self._room() if cache else None

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import dorsalnet
 from dorsalnet import TARGETS, Bins, Model
+from dorsalnet.analyses.baselines import open_model
 from dorsalnet.centre import FRAMES
 from shards.dataset import ClipDataset
 from shards.store import Location
@@ -21,6 +21,7 @@ from shards.stream import ClipStream
 from train.hardware import pick_device
 from train.metrics import cross_entropy, error
 from trajectories.camera import Camera
+from trajectories.errors import InputError
 from trajectories.motion import LABELS
 
 log = logging.getLogger(__name__)
@@ -94,9 +95,12 @@ def evaluate(
     device: str = "auto",
     watch: Callable[[int, int, str], None] | None = None,
 ) -> Evaluation:
-    """Run a model, or the weights that `dorsalnet.load` finds at a path, on every clip of a split once."""
+    """Run a model, or the one that a path or built-in name stands for, on every clip of a split once."""
     place = pick_device(device)
-    model = (copy.deepcopy(model) if isinstance(model, Model) else dorsalnet.load(model)).eval().to(place)
+    opened = copy.deepcopy(model) if isinstance(model, Model) else open_model(model)
+    if not isinstance(opened, Model) or opened.head is None:
+        raise InputError("This model has no self-motion head. Score its layers with --linear-probe.")
+    model = opened.eval().to(place)
     dataset = ClipDataset(corpus, split)
     camera, bins = dataset.camera, model.spec.bins
     size = max(1, BATCH_PIXELS // (camera.frames * camera.height * camera.width))

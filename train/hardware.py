@@ -12,13 +12,14 @@ import torch.distributed as dist
 from torch import Tensor
 
 from trajectories.errors import InputError
+from trajectories.settings import tidy
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 def pick_device(name: str = "auto") -> torch.device:
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if name == "auto":
+    if (name := tidy(name)) == "auto":
         name = next(kind for kind in present if present[kind])
     if not present.get(name):
         usable = ", ".join(kind for kind in present if present[kind])

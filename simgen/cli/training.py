@@ -46,13 +46,19 @@ def train(
 
 @app.command()
 def evaluate(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's folder or a weights file.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's folder, a weights file or a built-in name.")],
     corpus: Corpus,
     split: Annotated[str, typer.Option(metavar="NAME", help="train, val or test.")] = "test",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
     plot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Plot predicted against true. [default: for a run, RUN/SPLIT.png]"),
+    ] = None,
+    probe: Annotated[
+        bool, typer.Option("--linear-probe", help="Fit and score a linear decoder on each frozen layer of any model.")
+    ] = False,
+    layers: Annotated[
+        list[str] | None, typer.Option("--layer", metavar="NAME", help="A layer to probe. Repeatable. [default: all]")
     ] = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")] = "auto",
 ) -> None:
@@ -62,11 +68,19 @@ def evaluate(
 
     if plot and plot.suffix.lower() not in report.PICTURES:
         raise InputError(f"--plot takes a file that ends in {', '.join(report.PICTURES)}, not {plot}.")
+    if layers and not probe:
+        raise InputError("--layer chooses the layers of --linear-probe. Add that, or leave --layer out.")
     with _progress() as watch:
-        result = evaluation.evaluate(model, corpus, split, device=device, watch=watch)
-    summary = result.summary()
-    print(json.dumps(summary, indent=1) if as_json else report.as_text(summary))
-    if not plot and Path(model).is_dir() and os.access(model, os.W_OK):
+        if probe:
+            from train.linear_probe import linear_probe
+
+            probed = linear_probe(model, corpus, split, layers=layers, device=device, watch=watch)
+            result, summary, text = probed.layers[probed.best_layer], probed.summary(), probed.as_text()
+        else:
+            result = evaluation.evaluate(model, corpus, split, device=device, watch=watch)
+            text = report.as_text(summary := result.summary())
+    print(json.dumps(summary, indent=1) if as_json else text)
+    if not (plot or probe) and Path(model).is_dir() and os.access(model, os.W_OK):
         plot = Path(model, f"{result.split}.png")
     if plot:
         report.plot(result, plot)

@@ -12,6 +12,7 @@ from dorsalnet import TARGETS, Bins, Model, Spec
 from shards.dataset import ClipDataset
 from tests.train.synthetic import make_corpus
 from train.evaluation import Evaluation, evaluate
+from trajectories.errors import InputError
 
 SMALL = Spec(width=16, height=16, frames=5)
 
@@ -70,3 +71,10 @@ def test_the_command_prints_json_or_tables_and_draws(cli, corpus, tmp_path):
     done = cli("evaluate", tmp_path, corpus)
     assert all(word in done.stdout for word in ("30 test clips", "rad/s", "wood", "by speed"))
     assert Image.open(tmp_path / "test.png").width > 1000
+
+
+def test_a_model_without_a_head_is_scored_by_a_linear_probe(cli, corpus):
+    with pytest.raises(InputError, match="--linear-probe"):
+        evaluate("gabor", corpus)
+    printed = json.loads(cli("evaluate", "untrained", corpus, "--linear-probe", "--layer", "layer2", "--json").stdout)
+    assert (printed["clips"], printed["best_layer"], set(printed["targets"])) == (30, "layer2", set(TARGETS))
