@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from fractions import Fraction
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
@@ -119,7 +120,7 @@ def load_config(
     """
     if isinstance(source, Config):
         source = source.model_dump(mode="json")
-    table = dict(source) if isinstance(source, Mapping) else read_toml(source)
+    table = dict(source) if isinstance(source, Mapping) else _read_file(source)
     if not any(tidy(key) == "environments" for key in table):
         table["environments"] = PAPER_MIX
     environments = None if world is None else [{"world": str(world)}]
@@ -130,3 +131,18 @@ def load_config(
         shared = tidy(key.split(".")[0]) in SHARED_BY_ENVIRONMENTS
         table = overlay(table, {f"environments.{key}" if shared else key: value})
     return Config.parse(table)
+
+
+def _read_file(path: Location | None) -> dict[str, Any]:
+    """A file's table, with the paths in it taken from the file's own folder."""
+    table = read_toml(path)
+    _anchor(table, Path(path or ".").absolute().parent)
+    return table
+
+
+def _anchor(node: Any, folder: Path) -> None:
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        if not isinstance(value, str):
+            _anchor(value if tidy(key) != "parameters" else None, folder)
+        elif (tidy(key) == "world" and Path(value.strip()).suffix) or (tidy(key) == "script" and value.strip()):
+            node[key] = str(folder / Path(value.strip()).expanduser())

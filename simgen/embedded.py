@@ -1,19 +1,25 @@
 """The embedded simulator's entry in a configuration."""
 
 import hashlib
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-import numpy as np
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import (
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
-from simgen.worlds.catalog import BUILT_IN, find_builder, parameters_of
-from simgen.worlds.parameters import Parameters
+from simgen.worlds.catalog import BUILT_IN, Source, find_world
 from simgen.worlds.world import World
 from trajectories.camera import Camera
-from trajectories.errors import InputError
-from trajectories.settings import tidy
+from trajectories.settings import explain
 from trajectories.simulator import Environment, Output
 
 if TYPE_CHECKING:
@@ -25,28 +31,44 @@ class EmbeddedEnvironment(Environment):
     world: str = Field("neighborhood", description=f"{', '.join(BUILT_IN)}, or a file")
     parameters: dict[str, Any] = Field({}, description="The world's own")
 
-    @field_validator("world")
-    @classmethod
-    def _check_world(cls, world: str) -> str:
-        world = tidy(world) if tidy(world) in BUILT_IN else world
-        find_builder(world)
-        return world
+    _source: Source = PrivateAttr()  # it is pickled with the rest, and so reaches every worker
 
-    @field_validator("parameters")
+    @model_validator(mode="wrap")
     @classmethod
-    def _check_parameters(cls, parameters: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-        if "world" not in info.data:
-            return parameters
-        return parameters_of(find_builder(info.data["world"])).model_validate(parameters).model_dump(mode="json")
+    def _find_source(cls, table: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """`sha256` is no setting: it is written into a manifest, and checked when that is used as a configuration."""
+        if not isinstance(table, Mapping):
+            return validate(table)
+        recorded = table.get("sha256")
+        environment = validate({key: value for key, value in table.items() if key != "sha256"})
+        source = find_world(environment.world)
+        if recorded is not None and recorded != source.sha256:
+            raise ValueError(f"{source.name}, or a file that it uses, has changed: its sha256 is not the one given")
+        try:
+            parameters = source.parameters.model_validate(environment.parameters).model_dump(mode="json")
+        except ValidationError as error:
+            raise ValueError(f"in parameters, {explain(error)}") from None
+        vars(environment).update(world=source.name, parameters=parameters)
+        environment._source = source
+        return environment
+
+    @model_serializer(mode="wrap")
+    def _add_digests(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return dump(self) | ({"sha256": self._source.sha256} if self._source.sha256 else {})
 
     @property
     def label(self) -> str:
-        return self.name or Path(self.world).stem
+        return self.name or Path(self.world).stem[:70]
+
+    @property
+    def seeded(self) -> bool:
+        """Whether each seed gives another world, which it does not in a scene."""
+        return self._source.seeded
 
     def check(self, outputs: tuple[Output, ...]) -> str:
-        return _code_digest() + (
-            "" if self.world in BUILT_IN else hashlib.sha256(Path(self.world).read_bytes()).hexdigest()
-        )
+        if self.world not in BUILT_IN:
+            self.build(0)
+        return _code_digest()
 
     def open_simulator(self, camera: Camera, outputs: tuple[Output, ...], worker: int = 0) -> "EmbeddedSimulator":
         from simgen.render.simulator import EmbeddedSimulator  # so that reading a configuration does not load Numba
@@ -54,23 +76,12 @@ class EmbeddedEnvironment(Environment):
         return EmbeddedSimulator(camera, outputs)
 
     def build(self, seed: int) -> World:
-        own = {name: value for name, value in self.parameters.items() if name not in Parameters.model_fields}
-        try:
-            world = find_builder(self.world)(np.random.default_rng(seed), **own)
-        except Exception as error:
-            if self.world in BUILT_IN or isinstance(error, InputError):
-                raise
-            raise InputError(f"{self.world} failed to build its world: {type(error).__name__}: {error}") from error
-        if not isinstance(world, World):
-            raise InputError(f"The function in {self.world} should return a World, not {type(world).__name__}.")
-        if not any(map(len, world.floors)):
-            raise InputError(f"{self.world} has no place to stand. Give it one with `world.stand_on(mesh)`.")
-        return world
+        return self._source.build(seed, self.parameters)
 
 
 @cache
 def _code_digest() -> str:
     """Of the source that decides what a clip's pixels are."""
     here = Path(__file__)
-    files = [here, *here.parent.glob("render/*.py"), *here.parent.glob("worlds/*.py")]
+    files = [here, *here.parent.glob("render/*.py"), *here.parent.glob("worlds/**/*.py")]
     return hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in sorted(files)).encode()).hexdigest()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simgen.render.packing import pack
+from simgen.render.packing import Packed, pack
 from simgen.render.renderer import Renderer, Shot
 from trajectories.camera import Camera
 from trajectories.simulator import Footage, Output
@@ -17,19 +17,22 @@ BODY = 0.5  # of `collision.near`: how far the eye keeps from everything, in any
 class EmbeddedSimulator:
     def __init__(self, camera: Camera, outputs: tuple[Output, ...] = ()) -> None:
         self.renderer, self.outputs = Renderer(camera), outputs
-        self._built: tuple[Any, ...] = ()
+        self._built: dict[tuple[str, str, int | None], tuple[Packed, np.ndarray, np.ndarray]] = {}
         # how far away the corner of the view's central half is, for each metre of planar depth
         self._corner = math.hypot(camera.width / 4 + 1, camera.height / 4 + 1, camera.focal) / camera.focal
 
     def enter(self, environment: Any, seed: int) -> None:
         self.collision, parameters = environment.collision, environment.parameters
-        if self._built != (environment.world, parameters, seed):
+        wanted = environment.world, repr(parameters), seed if environment.seeded else None
+        if wanted not in self._built:
+            # A scene is kept for good, as it is slow to load and the same for every seed
+            self._built = {key: built for key, built in self._built.items() if key[2] is None}
             world = environment.build(seed)
-            self.world = pack(world, parameters["texture_scale"], parameters["texture_contrast"])
-            self._floors = np.concatenate(world.floors).astype(float)
-            (x1, y1, _), (x2, y2, _) = (self._floors[:, 1:] - self._floors[:, :1]).transpose(1, 2, 0)
-            self._areas = np.cumsum(np.abs(x1 * y2 - x2 * y1))
-            self._built = environment.world, parameters, seed
+            packed = pack(world, parameters["texture_scale"], parameters["texture_contrast"])
+            floors = np.concatenate(world.floors).astype(float)
+            (x1, y1, _), (x2, y2, _) = (floors[:, 1:] - floors[:, :1]).transpose(1, 2, 0)
+            self._built[wanted] = packed, floors, np.cumsum(np.abs(x1 * y2 - x2 * y1))
+        self.world, self._floors, self._areas = self._built[wanted]
 
     def draw_spot(self, rng: np.random.Generator) -> np.ndarray:
         share, first, second = rng.random(3)

@@ -1,45 +1,121 @@
-"""Finding a world's function by its name or its file, and the parameters that it takes."""
+"""The three things that `world` can name: a built-in world, a user's Python file, or a scene file."""
 
+import hashlib
 import inspect
-import runpy
-from collections.abc import Callable
-from functools import cache
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import numpy as np
 from pydantic import create_model
 
 from simgen.worlds.parameters import Parameters
+from simgen.worlds.scenes.assembly import READERS, SceneParameters, build_scene, open_scene
 from simgen.worlds.world import World
 from trajectories.errors import InputError, suggest
+from trajectories.settings import tidy
 
 BUILT_IN = ("neighborhood", "forest", "blocks", "mountains", "indoor", "dots")
 
 Builder = Callable[..., World]
 
 
-def find_builder(world: str) -> Builder:
-    """The function of a built-in world, or the function `world` in a Python file."""
-    if world in BUILT_IN:
-        return getattr(import_module(f"simgen.worlds.{world}"), world)
-    path = Path(world)
+@dataclass(frozen=True)
+class BuiltIn:
+    name: str
+    seeded = True
+    sha256 = None
+
+    @property
+    def parameters(self) -> type[Parameters]:
+        return parameters_of(find_builder(self.name))
+
+    def build(self, seed: int, parameters: Mapping[str, Any]) -> World:
+        return find_builder(self.name)(np.random.default_rng(seed), **_own(parameters))
+
+
+@dataclass(frozen=True)
+class PythonFile:
+    """Holds the file's text, so that a worker needs no file, and an edit changes no run that has begun."""
+
+    name: str
+    text: bytes = field(repr=False)
+    seeded = True
+
+    @property
+    def sha256(self) -> dict[str, str]:
+        return {Path(self.name).name: hashlib.sha256(self.text).hexdigest()}
+
+    @property
+    def parameters(self) -> type[Parameters]:
+        builder = _run(self)
+        try:
+            return parameters_of(builder)
+        except Exception as error:
+            raise InputError(f"the arguments of `world` in {self.name} cannot be parameters: {error!s:.200}") from error
+
+    def build(self, seed: int, parameters: Mapping[str, Any]) -> World:
+        builder = _run(self)
+        try:
+            world = builder(np.random.default_rng(seed), **_own(parameters))
+        except (Exception, SystemExit) as error:
+            raise InputError(f"{self.name} failed to build its world: {self.explain(error)}") from error
+        if not isinstance(world, World):
+            raise InputError(f"The function in {self.name} should return a World, not {type(world).__name__}.")
+        if not any(map(len, world.floors)):
+            raise InputError(f"{self.name} has no place to stand. Give it one with `world.stand_on(mesh)`.")
+        return world
+
+    def explain(self, error: BaseException) -> str:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.name]
+        return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
+
+
+@dataclass(frozen=True)
+class SceneFile:
+    name: str
+    sha256: dict[str, str] = field(hash=False)
+    seeded = False
+    parameters = SceneParameters
+
+    def build(self, seed: int, parameters: Mapping[str, Any]) -> World:
+        return _load(self, SceneParameters.model_validate(_own(parameters)))
+
+
+Source = BuiltIn | PythonFile | SceneFile
+
+
+def find_world(world: str) -> Source:
+    """What a name or a path stands for. A file's `name` is its absolute path, and `sha256` covers all that it reads."""
+    if tidy(world) in BUILT_IN:
+        return BuiltIn(tidy(world))
+    path = Path(world).expanduser()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name the scene's .gltf, .glb or .obj file in it.")
     if not path.suffix:
         raise InputError(f"unknown world {world!r}. {suggest(world, BUILT_IN)}")
     if not path.is_file():
         raise InputError(f"there is no file {path.absolute()}")
-    return _from_python(path.resolve(), path.read_bytes())
+    path = path.parent.resolve() / path.name
+    if path.suffix.lower() == ".py":
+        return PythonFile(str(path), path.read_bytes())
+    if path.suffix.lower() not in READERS:
+        raise InputError(
+            f"cannot read {path.suffix} files. A world's file is one of {', '.join(READERS)} or .py. Export the scene "
+            "as .glb, for instance from Blender."
+        )
+    return SceneFile(str(path), open_scene(path).files.sha256)
 
 
-@cache
-def _from_python(path: Path, _source: bytes) -> Builder:
-    try:
-        names = runpy.run_path(str(path))
-    except Exception as error:
-        raise InputError(f"{path} does not run: {type(error).__name__}: {error}") from error
-    if not callable(names.get("world")):
-        raise InputError(f"{path} should define a function `world(rng)` that returns a World")
-    return names["world"]
+def find_builder(name: str) -> Builder:
+    """The function of a built-in world."""
+    return getattr(import_module(f"simgen.worlds.{name}"), name)
 
 
 @cache
@@ -50,3 +126,33 @@ def parameters_of(builder: Builder) -> type[Parameters]:
         kind = Any if argument.annotation is argument.empty else argument.annotation
         fields[name] = kind, ... if argument.default is argument.empty else argument.default
     return create_model("Parameters", __base__=Parameters, **fields)
+
+
+def _own(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that every world takes, which the renderer applies."""
+    return {name: value for name, value in parameters.items() if name not in Parameters.model_fields}
+
+
+@cache
+def _run(file: PythonFile) -> Builder:
+    module = ModuleType(f"simgen_world_{hashlib.sha256(file.text).hexdigest()[:16]}")
+    module.__file__ = file.name
+    sys.modules[module.__name__] = module  # where dataclasses look for it
+    try:
+        exec(compile(file.text, file.name, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{file.name} does not run: {file.explain(error)}") from error
+    if not callable(builder := getattr(module, "world", None)):
+        raise InputError(f"{file.name} should define a function `world(rng)` that returns a World")
+    return builder
+
+
+@lru_cache(maxsize=1)  # so that checking a scene and then recording it in the same process loads it once
+def _load(file: SceneFile, settings: SceneParameters) -> World:
+    path = Path(file.name)
+    if not path.is_file():
+        raise InputError(f"There is no file {path} here. On a cluster, every machine needs the scene at that path.")
+    reader = open_scene(path)
+    if reader.files.sha256 != file.sha256:
+        raise InputError(f"{path}, or a file that it uses, is not as it was when this run began. Restore it.")
+    return build_scene(reader, settings)

@@ -1,0 +1,112 @@
+"""From a scene's materials to the renderer's: textures, holes and segmentation classes."""
+
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from simgen.worlds.mesh import LARGEST_TEXTURE, WHITE, Texture
+from simgen.worlds.scenes.parts import Look, Part, Picture, Wrap
+from trajectories.errors import InputError
+
+MOST_TEXELS = 2**26  # of all a scene's textures, which are shrunk to fit
+NO_WRAP: tuple[Wrap, Wrap] = ("repeat", "repeat")
+
+WORDS = {
+    "vehicle": "vehicle car truck bus van bicycle",
+    "furniture": "furniture chair table sofa couch bed desk shelf cabinet wardrobe bench",
+    "fence": "fence railing",
+    "pole": "pole post streetlight",
+    "ceiling": "ceiling",
+    "floor": "floor carpet",
+    "building": "building house roof chimney facade",
+    "wall": "wall",
+    "road": "road street asphalt pavement sidewalk",
+    "ground": "ground terrain grass lawn soil dirt sand",
+    "rock": "rock boulder cliff",
+    "foliage": "foliage leaf leave bush hedge plant fern",
+    "wood": "wood trunk bark branch",
+}
+"""By segmentation class, the words that mark it in a name. The first class with a match is taken."""
+
+
+def category(part: Part, *, holed: bool) -> str:
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", f"{part.name} {part.look.name}")}
+    words |= {word.removesuffix("s") for word in words}
+    named = (name for name, marks in WORDS.items() if words.intersection(marks.split()))
+    return next(named, ("foliage" if holed else "wood") if "tree" in words else "object")
+
+
+class Textures:
+    """Decodes each of a scene's pictures once."""
+
+    def __init__(self, scene: Path, parts: list[Part]) -> None:
+        self.scene, self.side = scene, LARGEST_TEXTURE
+        self._made: dict[tuple[object, ...], Texture] = {}
+        while len({_recipe(part) for part in parts}) * self.side**2 > MOST_TEXELS:
+            self.side //= 2
+
+    def on(self, part: Part) -> tuple[Texture, np.ndarray | None]:
+        """A part's texture, and its vertices' places in it. Without coordinates it is laid on by the metre."""
+        if not (part.look.picture or part.look.mask):
+            return WHITE, None
+        recipe, wrap = _recipe(part), _wrap(part)
+        if recipe not in self._made:
+            image = self._image(part.look)
+            for axis, kind in zip((1, 0), wrap, strict=True):  # the renderer's textures can only repeat
+                if kind == "mirror":
+                    image = np.concatenate([image, np.flip(image, axis)], axis)
+                elif kind == "clamp":
+                    image = image.take(np.arange(-image.shape[axis], 2 * image.shape[axis]), axis, mode="clip")
+            self._made[recipe] = Texture(np.asarray(self._shrunk(Image.fromarray(image))))
+        if part.uv is None:
+            return self._made[recipe], None
+        columns = [
+            {"repeat": values, "mirror": values / 2, "clamp": (values.clip(-0.95, 1.95) + 1) / 3}[kind]
+            for values, kind in zip(part.uv.T, wrap, strict=True)
+        ]
+        return self._made[recipe], np.column_stack(columns)
+
+    def _image(self, look: Look) -> np.ndarray:
+        """RGB, or RGBA with an alpha that passes a half where the material's passes its cutoff."""
+        image = self._decode(look.picture or look.mask)
+        rgb = np.asarray(self._shrunk(image.convert("RGB")))
+        if not look.picture:
+            rgb = np.full_like(rgb, 255)
+        mask = self._decode(look.mask) if look.mask and look.picture else image
+        if not look.cutoff or not (look.mask or mask.has_transparency_data):
+            return rgb
+        alpha = mask.convert("RGBA").getchannel("A") if mask.has_transparency_data else mask.convert("L")
+        shares = np.asarray(alpha.resize(rgb.shape[1::-1], Image.Resampling.BOX)) / 255 * look.opacity
+        return np.dstack([rgb, (shares >= look.cutoff) * np.uint8(255)])
+
+    def _decode(self, picture: Picture | None) -> Image.Image:
+        assert picture
+        try:
+            image: Image.Image = Image.open(
+                io.BytesIO(picture.data), formats=("PNG", "JPEG", "WEBP", "BMP", "TGA", "TIFF", "GIF", "DDS")
+            )
+            image.load()
+        except (OSError, ValueError, Image.DecompressionBombError):
+            raise InputError(
+                f"{self.scene} has the texture {picture.name!r}, which cannot be decoded. Save it as PNG or JPEG, "
+                "at most 8,192 pixels a side."
+            ) from None
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if image.mode == "I;16" else image
+
+    def _shrunk(self, image: Image.Image) -> Image.Image:
+        return image.resize((min(image.width, self.side), min(image.height, self.side)), Image.Resampling.BOX)
+
+
+def _recipe(part: Part) -> tuple[object, ...]:
+    look = part.look
+    return look.picture, look.mask, look.cutoff and (look.cutoff, look.opacity), _wrap(part)
+
+
+def _wrap(part: Part) -> tuple[Wrap, Wrap]:
+    """How a part's texture wraps, if its coordinates leave the picture at all."""
+    if part.uv is None or part.look.wrap == NO_WRAP or np.abs(part.uv - 0.5).max() < 0.51:
+        return NO_WRAP
+    return part.look.wrap

@@ -1,0 +1,118 @@
+"""What a scene file holds, whatever its format, and the files that it is read from."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Literal, Protocol
+
+import numpy as np
+
+from simgen.worlds.mesh import Colour
+from trajectories.errors import InputError
+
+MOST_BYTES = 4 * 2**30  # of one file, as in GLB
+MOST_TRIANGLES = 10_000_000
+MOST_PLACED = 200_000_000  # triangles, counted once for each instance
+
+Wrap = Literal["repeat", "mirror", "clamp"]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image that is still encoded."""
+
+    name: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Look:
+    """A material. Its colours are sRGB."""
+
+    name: str = ""
+    colour: Colour = (0.8, 0.8, 0.8)
+    picture: Picture | None = None
+    mask: Picture | None = None
+    """What gives the alpha, if the picture does not."""
+    opacity: float = 1.0
+    cutoff: float = 0.0
+    """Where alpha times opacity is under this, there is a hole."""
+    wrap: tuple[Wrap, Wrap] = ("repeat", "repeat")
+
+
+@dataclass(frozen=True)
+class Part:
+    """A mesh of one material, and every place where the scene has it."""
+
+    name: str
+    look: Look
+    vertices: np.ndarray  # (v, 3)
+    faces: np.ndarray  # (n, 3)
+    matrices: np.ndarray  # (instances, 4, 4)
+    normals: np.ndarray | None = None
+    colours: np.ndarray | None = None  # (v, 3), sRGB
+    uv: np.ndarray | None = None  # (v, 2), with v = 0 at the picture's top
+
+    @property
+    def placed(self) -> int:
+        return len(self.faces) * len(self.matrices)
+
+
+class Files:
+    """Reads a scene's file and those that it refers to, and keeps the SHA-256 of each."""
+
+    def __init__(self, scene: Path) -> None:
+        self.scene = scene
+        self.sha256: dict[str, str] = {}
+        self.main = self._read(scene, scene.name)
+
+    def find(self, name: str) -> Path | None:
+        """A file as Windows would find it. One that is not at its path is looked for beside the scene."""
+        written = PureWindowsPath(name)
+        folder, homeless = self.scene.parent, [(written.name,), ("textures", written.name)]
+        for steps in homeless if written.anchor else [written.parts, *homeless]:
+            path = folder
+            for step in steps:
+                alike = sorted(path.iterdir()) if path.is_dir() and not (path / step).exists() else []
+                path = next((one for one in alike if one.name.casefold() == step.casefold()), path / step)
+            if path.is_file():
+                return path
+        return None
+
+    def read(self, name: str, kind: str) -> bytes:
+        path = self.find(name)
+        if path is None:
+            raise InputError(
+                f"{self.scene} needs the {kind} {name!r}, which is missing. Put it in {self.scene.parent}, or export "
+                "the scene as one .glb file."
+            )
+        return self._read(path, path.relative_to(self.scene.parent).as_posix())
+
+    def _read(self, path: Path, name: str) -> bytes:
+        try:
+            if (size := path.stat().st_size) > MOST_BYTES:
+                raise InputError(f"{path} has {size:,} bytes, and the limit is {MOST_BYTES:,}. Simplify the scene.")
+            data = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        if data.startswith(b"version https://git-lfs"):
+            raise InputError(f"{path} is only a Git LFS pointer. Fetch the file with `git lfs pull`.")
+        self.sha256[name] = hashlib.sha256(data).hexdigest()
+        return data
+
+
+class Reader(Protocol):
+    """Opening one reads all of a scene's files, which is quick. `parts` decodes them."""
+
+    files: Files
+
+    def parts(self) -> list[Part]: ...
+
+
+def check_size(scene: Path, stored: int, placed: int = 0) -> None:
+    if stored > MOST_TRIANGLES or placed > MOST_PLACED:
+        found = f"{stored:,} triangles" if stored > MOST_TRIANGLES else f"{placed:,} triangles in its instances"
+        raise InputError(
+            f"{scene} has {found}. The limits are {MOST_TRIANGLES:,}, and {MOST_PLACED:,} counting every instance. "
+            "Decimate it, or export a part of it."
+        )
