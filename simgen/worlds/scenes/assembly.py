@@ -2,7 +2,7 @@
 
 import logging
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,7 +27,7 @@ from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
 
-READERS = {".glb": Gltf, ".gltf": Gltf, ".obj": Obj}
+READERS: dict[str, Callable[[Files], Reader]] = {".glb": Gltf, ".gltf": Gltf, ".obj": Obj}
 MOST_COPIED = 50_000  # triangles: a mesh whose instances would add more is stored once
 BATCH = 200_000  # triangles
 SPOT = np.array([[0, 0, 0], [1e-4, 0, 0], [0, 1e-4, 0]])  # a floor that is as good as a point
@@ -80,7 +80,7 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
     grain = settings.grain
     if grain is None and (grain := not any(part.look.picture or part.colours is not None for part in parts)):
         log.info("%s is all plain, which shows no motion, so it gets a grain (parameters.grain).", path.name)
-    pieces = [piece for part in parts for piece in _pieces(part, to_world, textures, grain)]
+    pieces = [piece for part in parts for piece in _pieces(part, to_world, textures, bool(grain))]
     places = _stand(path, pieces, survey, settings)
 
     floors = _named_floors(path, pieces, settings.floor) if settings.floor else [places.points[:, None] + SPOT]

@@ -10,6 +10,7 @@ import json
 import logging
 import struct
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -23,7 +24,8 @@ log = logging.getLogger(__name__)
 INSTANCING, TRANSFORM = "EXT_mesh_gpu_instancing", "KHR_texture_transform"
 READ = (INSTANCING, TRANSFORM, "EXT_texture_webp")
 HARMLESS = ("KHR_materials_", "KHR_lights_", "EXT_lights_", "KHR_xmp")  # gloss, lamps and credits
-WRAPS: dict[int, Wrap] = {33071: "clamp", 33648: "mirror"}
+REPEAT = 10497
+WRAPS: dict[int, Wrap] = {REPEAT: "repeat", 33071: "clamp", 33648: "mirror"}
 TRIANGLES, STRIP, FAN = 4, 5, 6
 EXPORT_PLAINLY = "Export it again without compression, for instance from Blender."
 
@@ -70,9 +72,8 @@ class Gltf:
     def _part(self, name: str, mesh: Json, nodes: list[tuple[str, np.ndarray]]) -> Part:
         attributes = {key: _fractions(values) for key, values in mesh.get("vertex_attributes", {}).items()}
         colours, uv = attributes.get("_COLOUR"), attributes.get("_UV")
-        look, mapping = Look() if colours is None else Look(colour=(1, 1, 1)), {}
-        if "visual" in mesh:
-            look, mapping = self.materials[int(mesh["visual"].material.name)]
+        plain = Look() if colours is None else Look(colour=(1, 1, 1))
+        look, mapping = self.materials[int(mesh["visual"].material.name)] if "visual" in mesh else (plain, {})
         if uv is not None:
             cos, sin = np.cos(mapping.get("rotation", 0)), np.sin(mapping.get("rotation", 0))
             uv = uv * mapping.get("scale", 1) @ np.array([[cos, -sin], [sin, cos]]) + mapping.get("offset", 0)
@@ -90,7 +91,7 @@ class Gltf:
     def _for_trimesh(self) -> Json:
         """The header with triangles alone, and with materials and nodes that carry only their numbers."""
         header, accessors = self.header, self.header.get("accessors", [])
-        meshes = [
+        meshes: list[Json] = [
             {
                 "name": mesh.get("name") or "mesh",
                 "primitives": [self._primitive(one) for one in mesh["primitives"] if one.get("mode", 4) >= TRIANGLES],
@@ -164,16 +165,15 @@ class Gltf:
         cutoff = {"MASK": material.get("alphaCutoff", 0.5), "BLEND": 0.5}.get(material.get("alphaMode", ""), 0)
         if extensions.get("KHR_materials_transmission", {}).get("transmissionFactor", 0) > 0.5:
             opacity, cutoff = 0, 0.5
-        picture, sampler, mapping = None, {}, {}
-        if used:
-            texture = self.header["textures"][used["index"]]
-            picture = self._picture(texture)
-            sampler = self.header["samplers"][texture["sampler"]] if "sampler" in texture else {}
-            mapping = used | used.get("extensions", {}).get(TRANSFORM, {})
-        across, down = (WRAPS.get(sampler.get(key, 0), "repeat") for key in ("wrapS", "wrapT"))
         red, green, blue = _srgb(np.array(colour, float)).tolist()
-        look = Look(material.get("name", ""), (red, green, blue), picture, None, opacity, cutoff, (across, down))
-        return look, mapping
+        look = Look(material.get("name", ""), (red, green, blue), opacity=opacity, cutoff=cutoff)
+        if not used:
+            return look, {}
+        texture = self.header["textures"][used["index"]]
+        sampler = self.header["samplers"][texture["sampler"]] if "sampler" in texture else {}
+        wrap = WRAPS[sampler.get("wrapS", REPEAT)], WRAPS[sampler.get("wrapT", REPEAT)]
+        mapping = used | used.get("extensions", {}).get(TRANSFORM, {})
+        return replace(look, picture=self._picture(texture), wrap=wrap), mapping
 
     def _picture(self, texture: Json) -> Picture:
         extensions = texture.get("extensions", {})

@@ -65,7 +65,7 @@ def find_places(batches: Callable[[], Iterable[Batch]], survey: Survey, headroom
         kept = _walkable(regions, points[kind], covered[mine], survey, cell, headroom)
         count = int(np.count_nonzero(kept))
         indoors = 2 * int(np.count_nonzero(covered[mine][kept])) > count
-        covers = count >= LEAST_COVER * outline
+        covers = bool(count >= LEAST_COVER * outline)
         enough = covers and bool(count * cell**2 >= (1.5 * (LEAST_SIDE * headroom) ** 2 if indoors else plinth))
         tries.append(Places(points[kind][kept], indoors, kind is in_a_shell, enough))
         if covers:
