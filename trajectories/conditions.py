@@ -11,7 +11,9 @@ _NONE = Distribution("choice", (0,))
 
 
 class Conditions(Drawn):
-    hour: Annotated[Distribution, between(0, 24)] = Field(Distribution("uniform", (5, 20)), description="Of the day")
+    hour: Annotated[Distribution, between(0, 24)] = Field(
+        Distribution("uniform", (5, 20)), description="Of the day, which is light from 4 to 21"
+    )
     season: Annotated[Distribution, among(*SEASONS)] = Field(
         Distribution("choice", ("summer",)), description="summer, autumn (turned leaves) or winter (snow cover)"
     )

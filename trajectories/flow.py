@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from trajectories.errors import InputError
+
 SAME_SURFACE = 0.02  # the relative difference in depth within which two points are taken to be one
 
 
@@ -10,6 +12,7 @@ def flow_from_depth(depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray
 
     Sky, at infinite depth, moves with rotation alone. A point that passes behind the camera has no image and is NaN.
     """
+    _check_shapes(depth, poses, intrinsics)
     flow = np.empty((len(depth) - 1, *depth.shape[1:], 2), np.float32)
     columns, rows = np.arange(depth.shape[2]), np.arange(depth.shape[1])[:, None]
     for k in range(len(flow)):
@@ -21,19 +24,30 @@ def flow_from_depth(depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray
 def occlusion_mask(depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
     """(T-1, H, W) bool: True where what frame k shows is hidden, or out of view, in frame k+1.
 
-    A point is hidden when the four pixels around its new place, interpolated, show something nearer.
+    A point is hidden when frame k+1 shows something nearer at its new place. Depth is known only at pixel centres, so
+    the mask's outline is right to half a pixel.
     """
     from scipy.ndimage import map_coordinates
 
+    _check_shapes(depth, poses, intrinsics)
     height, width = depth.shape[1:]
     hidden = np.empty((len(depth) - 1, height, width), bool)
     for k in range(len(hidden)):
         x, y, nearness = _reproject(depth[k], poses[k], poses[k + 1], intrinsics)
         inside = (x >= -0.5) & (x <= width - 0.5) & (y >= -0.5) & (y <= height - 0.5)
-        # 1/depth is linear across the image of a plane, so interpolating it is exact there
-        seen = map_coordinates(1 / depth[k + 1], np.nan_to_num([y, x]), order=1, mode="nearest")
+        # Interpolated 1/depth is exact on a plane but smears edges; the nearest pixel is the other way about
+        shown, places = 1 / depth[k + 1], np.nan_to_num([y, x])
+        seen = np.minimum(*(map_coordinates(shown, places, order=order, mode="nearest") for order in (0, 1)))
         hidden[k] = ~inside | (seen > nearness * (1 + SAME_SURFACE) + 1e-6)
     return hidden
+
+
+def _check_shapes(depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray) -> None:
+    if np.ndim(depth) != 3 or np.shape(poses) != (len(depth), 4, 4) or np.shape(intrinsics) != (3, 3):
+        raise InputError(
+            "Expected one clip's depth (T, H, W), poses (T, 4, 4) and intrinsics (3, 3), "
+            f"not {np.shape(depth)}, {np.shape(poses)} and {np.shape(intrinsics)}."
+        )
 
 
 def _reproject(

@@ -68,7 +68,8 @@ def light_for(conditions: Mapping[str, Any], world: World, path_length: float, s
 
     # as an eye or a camera adapts: partly, so that dusk is dimmer than noon and night much dimmer
     on_the_ground = sunlight[1] * (0.25 + 0.75 * sun[2]) + skylight[1]
-    exposure = 0.78 * world.exposure * (2.5 / on_the_ground) ** 0.6 * (0.6 if season == "winter" else 1)
+    exposure = 0.78 * world.exposure * (2.5 / on_the_ground) ** 0.6
+    exposure *= 0.6 + 0.1 * grey if season == "winter" else 1 - 0.25 * grey
     dimming = _mix((0.05, 0.07, 0.13), (1, 1, 1), day)
     sunlight, skylight = sunlight * exposure * dimming, skylight * exposure * dimming
     sky = [colour * dimming for colour in (zenith, horizon, clouds)]

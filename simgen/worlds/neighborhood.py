@@ -54,7 +54,13 @@ def neighborhood(rng: np.random.Generator, density: Density = 1, height: Height 
         terrain.scatter(rng, bushes, lots.sprinkle(count * density, across, back), size=(0.55, 1.5))
     grass = [plants.tufts(number) for number in range(3)]
     for across, back in ((-8, 2), (2, 8)), ((-8, 8), (20, 27)):
-        terrain.scatter(rng, grass, lots.sprinkle(5 * density, across, back), lean=True)
+        terrain.scatter(rng, grass, lots.sprinkle(2 * density, across, back), lean=True)
+    flowers = [plants.perennials(number) for number in range(4)]
+    borders = (7, (-9, 3), (-2.4, -2.1)), (14, (-9, 3), (1, 8)), (4, (-9.3, -7.5), (8, 20)), (16, (-9, 9), (19, 27.3))
+    for count, across, back in borders:
+        points = lots.sprinkle(count * density, across, back)
+        turn = rng.normal(0, 12, len(points))
+        terrain.scatter(rng, flowers, points, turn=turn, lean=True)
     return world
 
 

@@ -54,6 +54,18 @@ def tufts(number: int) -> Model:
 
 
 @cache
+def perennials(number: int) -> Model:
+    """A few leafy clumps, knee high."""
+    rng = stream("perennials", number)
+    lobes = rng.uniform([-0.8, -0.5, 0.12], [0.8, 0.5, 0.42], (4, 3))
+
+    def clumps(count: int, size: float) -> Mesh:
+        return foliage(rng, *in_lobes(rng, lobes, 0.3, count), size, LEAVES[number % 2]).tinted(1.2)
+
+    return Model(clumps(96, 0.2), [(0.14, clumps(32, 0.36)), (0.3, clumps(16, 0.5)), (0.55, None)])
+
+
+@cache
 def fern(number: int) -> Model:
     """A patch of fronds, knee high."""
     rng = stream("fern", number)

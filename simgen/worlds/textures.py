@@ -46,7 +46,7 @@ def _tiles(name: str, side: int, rows: int, columns: int, joint: float) -> tuple
 
 
 def _grass() -> np.ndarray:
-    lawn = _blend((0.24, 0.37, 0.17), (0.47, 0.52, 0.29), noise("dry", 512, 1.2, 3), -1.4, 1.6)
+    lawn = _blend((0.27, 0.40, 0.19), (0.52, 0.56, 0.32), noise("dry", 512, 1.2, 3), -1.4, 1.6)
     lawn = _blend(lawn, (0.44, 0.36, 0.25), noise("bare", 512, 1.1, 6), 1.5, 2.3)
     return _shaded(lawn, 0.2 * noise("blades", 512, 0.75, 10))
 
@@ -123,7 +123,8 @@ _RECIPES: dict[str, Callable[[], np.ndarray]] = {
     "concrete": _grey("concrete", 0.14, 1.1, 2),
     "blocks": _tiled("blocks", 8, 4, 0.07, 0.13, -0.4),
     "flags": _tiled("flags", 6, 6, 0.06, 0.17, -0.45),
-    "crags": _grey("crags", 0.24, 1.1, 4),
+    "woods": lambda: _blend((0.14, 0.23, 0.14), (0.36, 0.44, 0.23), noise("woods", 256, 1.1, 6), -0.9, 0.9),
+    "crags": _grey("crags", 0.28, 1.1, 4),
     "bark": _grey("bark", 0.3, 1.1, 8, 4),
     "leaves": _grey("foliage", 0.3, 1.3, 10),
     "plaster": _grey("plaster", 0.09, 1.1, 2),
