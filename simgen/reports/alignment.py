@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from dorsalnet.analyses.alignment.align import Alignment
+from dorsalnet.analyses.alignment.align import FEW_TESTS, Alignment
 from simgen.reports import folder
 from simgen.reports.page import COLOURS, MUTED, chart, write_page
 
@@ -23,7 +23,13 @@ def write_alignment(results: Mapping[str, Alignment], out: Path | str, recording
     _write_neurons(results, out / NEURONS_FILE)
     pictures = {name: _layers(result) for name, result in results.items()}
     write_page(
-        out / folder.REPORT, "alignment.html", recordings, models=models, pictures=pictures, scores=_scores(results)
+        out / folder.REPORT,
+        "alignment.html",
+        recordings,
+        models=models,
+        pictures=pictures,
+        scores=_scores(results),
+        few_tests=FEW_TESTS,
     )
 
 

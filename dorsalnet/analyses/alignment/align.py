@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 MOST_NUMBERS = 2**32  # samples times features of one layer, which is held in memory while it is fitted
 BATCH_FRAMES = 320
+FEW_TESTS = 30
 LEAST_VALIDATION = 0.01**2  # R squared; a neuron that no layer predicts better has no best layer
 
 
@@ -38,6 +39,7 @@ class Alignment:
     layers: list[str]
     neurons: list[str]
     best_layer: str
+    test_samples: int  # of the `Recordings` that has fewest
     validation: np.ndarray  # (layers, neurons): cross-validated R squared within the training samples
     layer_r: np.ndarray  # (layers, neurons): Pearson r on the test samples
     r: np.ndarray  # (neurons,): the same at the best layer. With several splits, each split chooses its own
@@ -61,6 +63,7 @@ class Alignment:
             "size": {"height": self.size[0], "width": self.size[1]},
             "neurons": int(np.isfinite(self.r).sum()),
             "normalised_neurons": int(np.isfinite(self.r * self.ceiling).sum()),
+            "test_samples": self.test_samples,
             "best_layer": self.best_layer,
             **self._figures(self.r),
             "depth": {
@@ -122,6 +125,8 @@ def align(
         layer_r.append([scores.pearson(one, observed) for one in predicted])
         r.append(scores.pearson(best, observed))
         ceilings.append(scores.noise_ceiling(session.responses[:, session.tests.any(0)]))
+    if (fewest := min(session.tests.sum() for session in sessions)) < FEW_TESTS:
+        log.warning("Only %d samples are tested: too few to rank layers or models.", fewest)
     if lost := np.isnan(np.hstack(r)).sum():
         problem = "responses that never vary, or fewer than 3 test samples"
         if lost == len(np.hstack(r)):
@@ -133,6 +138,7 @@ def align(
         layers=subject.names,
         neurons=[name for session in sessions for name in session.names],
         best_layer=subject.names[np.bincount(chosen).argmax()],
+        test_samples=int(fewest),
         validation=np.hstack([scores.repeat_mean(validation) for validation, _ in fitted]),
         layer_r=np.hstack(layer_r),
         r=np.hstack(r),

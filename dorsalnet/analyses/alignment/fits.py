@@ -8,13 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 COMPONENTS = 500
 RIDGE_PENALTIES = np.logspace(5, 0, 11)
 BOOSTING_STEPS, BOOSTING_RATE = 100, 0.1
 FACTOR_PENALTIES, FACTOR_SWEEPS = np.logspace(1, -3, 5), 3
-BATCH_NUMBERS = 2**26  # neurons are fitted together, as many as keep the working arrays this small
+BATCH_NEURONS, BATCH_NUMBERS = 512, 2**26  # the most that are fitted together, and the size of their working arrays
 
 
 def standardise(train: np.ndarray, test: np.ndarray) -> None:
@@ -31,6 +30,8 @@ def standardise(train: np.ndarray, test: np.ndarray) -> None:
 
 def principal_components(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Both sets on the training rows' leading components, in units of the first one's SD."""
+    from sklearn.utils.extmath import randomized_svd  # slow to import, and the other analyses need not wait for it
+
     train, test = train.reshape(len(train), -1), test.reshape(len(test), train[0].size)
     axes = randomized_svd(train, min(COMPONENTS, *train.shape), n_iter=2, random_state=0)[2].T
     train, test = (train @ axes).astype(np.float64), (test @ axes).astype(np.float64)
@@ -47,14 +48,14 @@ def ridge_path(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
 def boosting_path(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Each step moves the one weight with the steepest gradient a tenth of the way."""
     x, new = x.reshape(len(x), -1), new.reshape(len(new), x[0].size)
-    columns, neurons = np.ascontiguousarray(x.T), np.arange(y.shape[1])
+    neurons = np.arange(y.shape[1])
     gradients = y.T.astype(x.dtype) @ x / len(x)
     covariances: dict[int, np.ndarray] = {}  # of a chosen feature with all others; most are chosen many times
     moves = []
     for _ in range(BOOSTING_STEPS):
         chosen = abs(gradients).argmax(1)
         if fresh := list(set(chosen.tolist()) - covariances.keys()):
-            covariances.update(zip(fresh, columns[fresh] @ x / len(x), strict=True))
+            covariances.update(zip(fresh, x[:, fresh].T @ x / len(x), strict=True))
         step = BOOSTING_RATE * gradients[neurons, chosen]
         gradients -= step[:, None] * np.array([covariances[feature] for feature in chosen])
         moves.append(step * new[:, chosen])
@@ -133,7 +134,7 @@ def fit_neurons(
         seen = ~np.isnan(values)
         if len(set(folds[seen])) > 1 and np.ptp(values[seen]) > 0:
             groups.setdefault(seen.tobytes(), []).append(neuron)
-    step = max(1, BATCH_NUMBERS // (fit.width * len(train)))
+    step = max(1, min(BATCH_NEURONS, BATCH_NUMBERS // (fit.width * len(train))))
     for pattern, group in groups.items():
         seen = np.frombuffer(pattern, bool)
         for start in range(0, len(group), step):

@@ -4,11 +4,15 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
 
 from dorsalnet.analyses import Recordings, align, compare
 from dorsalnet.analyses.alignment import fits, scores
+from dorsalnet.analyses.alignment.align import pooled_features
 from dorsalnet.analyses.pooling import coarse_grid
+from dorsalnet.analyses.subject import Subject
 from dorsalnet.errors import InputError
 from tests.dorsalnet.analyses.toys import Toy, noise_movie, planted
 
@@ -95,6 +99,23 @@ def test_pooling_follows_the_papers_steps(side):
         x = F.conv2d(x, kernel, stride=2, padding=1) / F.conv2d(torch.ones_like(x), kernel, stride=2, padding=1)
     expected = F.interpolate(x, 8, mode="bilinear", align_corners=True).reshape(2, 3, 4, 8, 8)
     torch.testing.assert_close(coarse_grid(layer), expected)
+
+
+def test_fitting_all_at_once_scores_as_the_papers_fit_of_each_cell(counts):
+    recordings = Recordings.from_movie(MOVIE, counts, 30)
+    with pooled_features(Subject(Toy(), ["middle"]), recordings) as features:
+        x, test = np.array(features["middle"]).reshape(len(recordings), -1), recordings.tests[0]
+    x = (x - x[~test].mean(0)) / (x[~test].std(0) + 0.1)
+    x = PCA().fit(x[~test]).transform(x.astype(float))
+    x /= x[~test, 0].std()
+    folds = PredefinedSplit(np.arange((~test).sum()) // 100 % 5)
+    grid = {"alpha": np.logspace(0, 5, 11)}
+    search = GridSearchCV(Ridge(fit_intercept=False), grid, cv=folds, scoring="neg_mean_squared_error")
+    expected = [
+        np.corrcoef(search.fit(x[~test], y[~test] - y[~test].mean()).predict(x[test]), y[test])[0, 1]
+        for y in recordings.responses.mean(0).T
+    ]
+    assert align(Toy(), recordings, layers=["middle"]).r == pytest.approx(expected, abs=1e-3)
 
 
 def test_ridge_agrees_with_scikit_learn():
