@@ -25,7 +25,7 @@ def main():
     arguments = parser.parse_args()
     epoch = len(ClipDataset(arguments.corpus))
     runs = [("paper", "mean", math.ceil(100_000 / epoch))]
-    runs += [("default", head, max(1, clips // epoch)) for head in ("mean", "spatial") for clips in (50_000, 150_000)]
+    runs += [("default", head, max(1, 50_000 // epoch)) for head in ("mean", "spatial")]
     print(f"{'recipe':8}{'head':8}{'clips':>8}  {'validation loss':21}{'  '.join(LABELS)}")
     for recipe, head, epochs in runs:
         losses, correlations = [], []

@@ -58,5 +58,6 @@ class Bins(BaseModel, frozen=True, allow_inf_nan=False):
         """The expected value (...) of distributions over the bins (..., 72)."""
         centres = self.centres(probabilities.device).to(probabilities.dtype)
         if self.circular:
-            return torch.atan2(probabilities @ centres.sin(), probabilities @ centres.cos())
+            # The small term keeps the gradient finite for a uniform distribution, whose mean has no direction.
+            return torch.atan2(probabilities @ centres.sin(), probabilities @ centres.cos() + 1e-6)
         return probabilities @ centres

@@ -1,11 +1,10 @@
 """Heads: from the centre of the last layer (B, 32, h, w) to logits (B, 72 bins, 5 targets)."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dorsalnet.bins import COUNT, TARGETS
 
-GRID = 7
+GRID = 4
 
 
 class MeanHead(nn.Linear):
@@ -19,7 +18,7 @@ class MeanHead(nn.Linear):
 
 
 class SpatialHead(nn.Sequential):
-    """A small perceptron over a 7x7 grid. It sees the layout of the flow, which is where heading lies."""
+    """A small perceptron over a 4x4 grid. It sees the layout of the flow, which is where heading lies."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -32,7 +31,9 @@ class SpatialHead(nn.Sequential):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(F.adaptive_avg_pool2d(x, GRID).flatten(1)).view(-1, COUNT, len(TARGETS))
+        for axis in (2, 3):  # adaptive pooling would do, but MPS lacks it for sizes that the grid does not divide
+            x = x.repeat_interleave(GRID, axis).unflatten(axis, (GRID, -1)).mean(axis + 1)
+        return super().forward(x.flatten(1)).view(-1, COUNT, len(TARGETS))
 
 
 HEADS = {"mean": MeanHead, "spatial": SpatialHead}

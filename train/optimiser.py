@@ -17,10 +17,10 @@ def make_optimisers(module: nn.Module, settings: TrainSettings, rate: Tensor) ->
     """Optimisers that read their learning rate from a tensor, which a recorded CUDA graph sees change."""
     parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
     muon = settings.optimiser == "muon"
-    filters = [parameter for parameter in parameters if muon and parameter.ndim > 2]
-    others = [parameter for parameter in parameters if not (muon and parameter.ndim > 2)]
+    matrices = [parameter for parameter in parameters if muon and parameter.ndim > 1]
+    others = [parameter for parameter in parameters if not (muon and parameter.ndim > 1)]
     adam = torch.optim.Adam(others, rate, fused=True, capturable=rate.is_cuda)
-    return [adam, Muon(filters, rate)] if filters else [adam]
+    return [adam, Muon(matrices, rate)] if matrices else [adam]
 
 
 def learning_rate(settings: TrainSettings, step: int, steps: int) -> float:
@@ -31,14 +31,14 @@ def learning_rate(settings: TrainSettings, step: int, steps: int) -> float:
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum, with each convolution's update made orthogonal (Jordan et al., 2024).
+    """Momentum, with each weight matrix's update made orthogonal (Jordan et al., 2024).
 
     Motion lies in the faint differences between frames, which plain gradients are slow to reach. Torch's own Muon
     takes neither convolutions nor CUDA graphs.
     """
 
-    def __init__(self, filters: Iterable[Tensor], rate: Tensor) -> None:
-        super().__init__(filters, {"lr": rate})
+    def __init__(self, matrices: Iterable[Tensor], rate: Tensor) -> None:
+        super().__init__(matrices, {"lr": rate})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -51,7 +51,9 @@ class Muon(torch.optim.Optimizer):
             alike[weight.shape].append((weight, weight.grad.lerp(momentum, MOMENTUM).flatten(1)))
         for pairs in alike.values():
             weights, directions = zip(*pairs, strict=True)
-            for weight, update in zip(weights, orthogonalise(torch.stack(directions)) * group["lr"], strict=True):
+            rows, columns = directions[0].shape
+            updates = orthogonalise(torch.stack(directions)) * (group["lr"] * max(1, rows / columns) ** 0.5)
+            for weight, update in zip(weights, updates, strict=True):
                 weight.sub_(update.view_as(weight))
 
 

@@ -5,14 +5,14 @@ import math
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from dorsalnet import TARGETS, Bins, Model, Spec
 from dorsalnet.bins import COUNT
 from dorsalnet.centre import centre, middle_frames
 from shards.dataset import Batch, ClipDataset
 from train import augment
-from train.metrics import cross_entropy, error
+from train.metrics import cross_entropy, difference, error
 from train.objective import Objective
 from train.settings import TrainSettings
 
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 SIDED = ("heading_yaw", "yaw_rate")  # the labels whose sign a mirror changes
 LOPSIDED = 4.0  # standard errors
+PRIOR_CLIPS = 20_000
 
 
 class SelfMotion(Objective):
@@ -34,6 +35,11 @@ class SelfMotion(Objective):
             labels = torch.cat([split.labels[target] for split in (training, validation) if split])
             bins[target] = Bins.fit(target, torch.cat([labels, -labels]) if self.mirror and target in SIDED else labels)
         self.model = Model(Spec(head=settings.head, bins=bins, **training.camera.model_dump()))
+        # A constant label has no spread to measure errors by, so a bin's width is the least.
+        self.spreads = {name: max(training.labels[name].std().item(), bins[name].width) for name in TARGETS}
+        if settings.start_from_prior:
+            self._start_from_prior(training)
+        self.after_step()
 
     def loss(self, batch: Batch) -> Tensor:
         settings, model = self.settings, self.model
@@ -52,7 +58,19 @@ class SelfMotion(Objective):
         with torch.autocast(x.device.type, enabled=False):
             logits = model.head(F.dropout2d(features.float(), settings.channel_dropout))
             wanted = [_spread(bins, labels[target], settings.soft_bins) for target, bins in model.spec.bins.items()]
-            return F.cross_entropy(logits, torch.stack(wanted, 2))
+            loss = F.cross_entropy(logits, torch.stack(wanted, 2))
+            if settings.regression:
+                estimates = model.decode(logits)
+                gaps = torch.stack([difference(t, estimates[t], labels[t]) / self.spreads[t] for t in TARGETS])
+                loss = loss + settings.regression * F.smooth_l1_loss(gaps, torch.zeros_like(gaps), beta=0.1)
+            return loss
+
+    @torch.no_grad()
+    def after_step(self) -> None:
+        """Filters that sum to zero across space are blind to brightness, which otherwise swamps texture and motion."""
+        if self.settings.zero_mean_filters:
+            filters = self.model.backbone.conv.weight
+            filters -= filters.mean((3, 4), keepdim=True)
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:
         logits = self.model(batch["rgb"]).float()
@@ -61,6 +79,17 @@ class SelfMotion(Objective):
                 f"mae_{name}": error(name, guess, batch[name]) for name, guess in self.model.decode(logits).items()
             }
             return {"loss": cross_entropy(logits, self.model.spec.bins, batch).mean(1)} | errors
+
+    @torch.no_grad()
+    def _start_from_prior(self, training: ClipDataset) -> None:
+        """Begin by answering with the labels' own distributions."""
+        *_, last = (module for module in self.model.modules() if isinstance(module, nn.Linear))
+        sample = slice(None, None, max(1, len(training) // PRIOR_CLIPS))
+        priors = [
+            _spread(bins, training.labels[name][sample], 1).mean(0) for name, bins in self.model.spec.bins.items()
+        ]
+        last.weight.zero_()
+        last.bias.copy_((torch.stack(priors, 1) + 1e-5).log().flatten())
 
 
 def _spread(bins: Bins, labels: Tensor, sd: float) -> Tensor:

@@ -19,6 +19,9 @@ PAPER = {
     "jitter": 0.3,
     "mirror": False,
     "soft_bins": 0.0,
+    "regression": 0.0,
+    "start_from_prior": False,
+    "zero_mean_filters": False,
 }
 """Mineault et al. (2021)."""
 
@@ -27,7 +30,7 @@ ADJUSTABLE = ("epochs", "device", "precision", "compile", "cache", "workers")
 
 
 class TrainSettings(Settings):
-    """`recipe` supplies the defaults of the keys from `epochs` to `soft_bins`; a key that is given wins."""
+    """`recipe` supplies the defaults of the keys from `epochs` to `zero_mean_filters`; a key that is given wins."""
 
     recipe: Literal["default", "paper"] = "default"
     head: Literal["mean", "spatial"] = "mean"
@@ -35,7 +38,7 @@ class TrainSettings(Settings):
     crop: bool = True
 
     epochs: int = Field(20, ge=1, le=1_000_000)
-    batch_size: int = Field(32, ge=2, le=65_536)
+    batch_size: int = Field(16, ge=2, le=65_536)
     optimiser: Literal["muon", "adam"] = "muon"
     learning_rate: float = Field(0.02, gt=0, le=10)
     schedule: Literal["linear", "constant"] = "linear"
@@ -45,6 +48,9 @@ class TrainSettings(Settings):
     jitter: float = Field(0.3, ge=0, lt=1)
     mirror: bool = True
     soft_bins: float = Field(0.5, ge=0, le=10)
+    regression: float = Field(1.0, ge=0, le=1000)
+    start_from_prior: bool = True
+    zero_mean_filters: bool = True
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
