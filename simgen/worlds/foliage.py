@@ -18,9 +18,9 @@ def foliage(rng: np.random.Generator, at: np.ndarray, outward: np.ndarray, size:
     along = unit(np.cross(facing, rng.normal(size=at.shape)))
     axes = np.stack([along, np.cross(facing, along)], axis=1) * (size * rng.uniform(0.7, 1.3, (len(at), 1, 1)))
     depth = np.linalg.norm(outward, axis=1).clip(0, 1)
-    shade = (0.55 + 0.45 * depth + 0.12 * outward[:, 2]) * rng.uniform(0.75, 1.25, len(at))
+    shade = (0.55 + 0.45 * depth + 0.12 * outward[:, 2]) * rng.uniform(0.9, 1.1, len(at))
     colours = shade[:, None] * rng.uniform([0.88, 0.95, 0.85], [1.15, 1.05, 1.1], at.shape)
-    normals = unit(unit(outward) + 0.6 * facing + [0, 0, 0.25])
+    normals = unit(unit(outward) + 0.3 * facing + [0, 0, 0.25])
     return Mesh.of(at[:, None] + _LEAF @ axes, material, normals=normals[:, None], colours=colours[:, None])
 
 

@@ -75,7 +75,7 @@ def fern(number: int) -> Model:
     fronds = np.stack(
         [roots, arch - across, arch + across, arch + across, arch - across, roots + out * 1.2 + [0, 0, 0.38]], 1
     )
-    shade = rng.uniform(0.75, 1.3, (64, 1, 1))
+    shade = rng.uniform(0.7, 1.15, (4, 1, 1)).repeat(16, axis=0) * rng.uniform(0.9, 1.1, (64, 1, 1))
     return Model(Mesh.of(fronds, LEAVES[1], normals=[0, 0, 1], colours=shade), [(0.45, None)])
 
 

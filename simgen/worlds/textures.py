@@ -48,13 +48,13 @@ def _tiles(name: str, side: int, rows: int, columns: int, joint: float) -> tuple
 def _grass() -> np.ndarray:
     lawn = _blend((0.27, 0.40, 0.19), (0.52, 0.56, 0.32), noise("dry", 512, 1.2, 3), -1.4, 1.6)
     lawn = _blend(lawn, (0.44, 0.36, 0.25), noise("bare", 512, 1.1, 6), 1.5, 2.3)
-    return _shaded(lawn, 0.2 * noise("blades", 512, 0.75, 10))
+    return _shaded(lawn, 0.24 * noise("blades", 512, 1.35, 11))
 
 
 def _litter() -> np.ndarray:
     soil = _blend((0.30, 0.24, 0.17), (0.29, 0.38, 0.17), noise("moss", 512, 1.3, 2), 0.1, 1.0)
-    soil = _blend(soil, (0.58, 0.45, 0.27), noise("litter", 512, 1.8, 35), 0.6, 1.1)
-    return _shaded(soil, 0.2 * noise("soil", 512, 0.9, 5))
+    soil = _blend(soil, (0.58, 0.45, 0.27), noise("litter", 512, 2.0, 16), 0.2, 1.2)
+    return _shaded(soil, 0.26 * noise("soil", 512, 1.3, 8))
 
 
 def _snow() -> np.ndarray:
@@ -78,7 +78,7 @@ def _fallen(ground: str) -> Callable[[], np.ndarray]:
 def _asphalt() -> np.ndarray:
     cracks = np.clip(1 - np.abs(noise("cracks", 512, 2.2, 3)) * 16, 0, 1) * (noise("worn", 512, 2, 2) > 0)
     patches = np.clip(noise("patches", 512, 2.0, 3) * 4 - 4, 0, 1)
-    return _shaded((0.35, 0.36, 0.38), 0.15 * noise("grit", 512, 0.85, 3) - 0.45 * cracks - 0.2 * patches)
+    return _shaded((0.35, 0.36, 0.38), 0.18 * noise("grit", 512, 1.25, 6) - 0.45 * cracks - 0.2 * patches)
 
 
 def _tiled(name: str, rows: int, columns: int, joint: float, spread: float, gap: float) -> Callable[[], np.ndarray]:
@@ -112,7 +112,7 @@ _RECIPES: dict[str, Callable[[], np.ndarray]] = {
     **{f"autumn {ground}": _fallen(ground) for ground in ("grass", "litter", "asphalt")},
     "snow": _snow,
     "rock": lambda: _shaded((0.52, 0.50, 0.47), 0.2 * noise("rock", 512, 1.15, 2)),
-    "siding": lambda: _shaded((0.6, 0.6, 0.6), 0.34 * (_rows(256, 16) < 0.75) - 0.25 + 0.06 * noise("wear", 256, 1.1)),
+    "siding": lambda: _shaded((0.6, 0.6, 0.6), 0.24 * (_rows(256, 16) < 0.75) - 0.18 + 0.1 * noise("wear", 256, 1.1)),
     "bricks": _tiled("bricks", 24, 10, 0.2, 0.15, 0.3),
     "shingles": _tiled("shingles", 12, 10, 0.15, 0.13, -0.35),
     "slabs": _tiled("slabs", 4, 4, 0.04, 0.08, -0.4),
@@ -125,8 +125,8 @@ _RECIPES: dict[str, Callable[[], np.ndarray]] = {
     "flags": _tiled("flags", 6, 6, 0.06, 0.17, -0.45),
     "woods": lambda: _blend((0.14, 0.23, 0.14), (0.36, 0.44, 0.23), noise("woods", 256, 1.1, 6), -0.9, 0.9),
     "crags": _grey("crags", 0.28, 1.1, 4),
-    "bark": _grey("bark", 0.3, 1.1, 8, 4),
-    "leaves": _grey("foliage", 0.3, 1.3, 10),
+    "bark": _grey("bark", 0.3, 1.4, 6, 3),
+    "leaves": _grey("foliage", 0.22, 1.6, 6),
     "plaster": _grey("plaster", 0.09, 1.1, 2),
     "cloth": _grey("cloth", 0.2, 1.6, 9),
 }
