@@ -1,17 +1,20 @@
 """Beginning, continuing and finishing a corpus, without ever harming what is at the destination."""
 
 import json
+import logging
 import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from shards.card import CARD, dataset_card
 from shards.manifest import MANIFEST, SHARD_NAME, Manifest, Shard
 from shards.store import Store
 from shards.verify import intact
-from trajectories.errors import InputError
+from trajectories.errors import InputError, RunError
+
+log = logging.getLogger(__name__)
 
 SAVING_SHARE = 0.02  # the most of its time that a run spends saving the manifest, which grows with the corpus
 
@@ -44,28 +47,60 @@ def writing_corpus(
     manifest = Manifest(config=json.loads(json.dumps(config)), fingerprint=fingerprint)
     _earlier(store, manifest)  # so that a refusal does not even take the lock
     with store.locked():
+        found = store.sizes()
         if earlier := _earlier(store, manifest):
-            manifest.shards = intact(store, [shard for shard in earlier.shards if plan.get(shard.name) == shard.clips])
-            if len(manifest.shards) == len(plan):
-                manifest.version, manifest.fingerprint = earlier.version, earlier.fingerprint
-            elif earlier.fingerprint != fingerprint:
-                raise InputError(
-                    f"{store} was begun with code or scene files that draw differently from these (simgen "
-                    f"{earlier.version} then, {manifest.version} now). Continue it with those, or use a new folder."
-                )
+            _keep(store, earlier, manifest, plan)
         _check_space(store, (sum(plan.values()) - manifest.clips) * clip_bytes)
+        writer = CorpusWriter(store, manifest)
         try:
-            if len(manifest.shards) < len(plan):
+            if work := len(manifest.shards) < len(plan):
                 manifest.write(store)
-            yield CorpusWriter(store, manifest)
+            yield writer
+            _check_written(writer, plan)
+        except BaseException:
+            with suppress(OSError, InputError, RunError):  # a full disk, say: the last manifest saved is true too
+                _abandon(store, manifest, earlier, found)
+            raise
+        manifest.complete = True
+        if work or manifest != earlier or CARD not in found:
             with store.create(CARD) as file:
                 file.write(dataset_card(manifest).encode())
-            manifest.complete = True
-        finally:
-            if manifest.complete or any(re.match(SHARD_NAME, name) for name in store.sizes()):
-                manifest.write(store)
-            else:  # nothing was made, so the next try is free to use other settings
-                store.remove(MANIFEST)
+            manifest.write(store)
+
+
+def _keep(store: Store, earlier: Manifest, manifest: Manifest, plan: Mapping[str, int]) -> None:
+    """Take over the earlier shards that are planned and unharmed."""
+    planned = [shard for shard in earlier.shards if plan.get(shard.name) == shard.clips]
+    if len(planned) == len(plan) or earlier.fingerprint == manifest.fingerprint:  # or it is refused whatever they hold
+        log.info("Checking the %s shards that %s holds.", f"{len(planned):,}", store)
+        manifest.shards = intact(store, planned)
+    if len(manifest.shards) == len(plan):
+        manifest.version, manifest.fingerprint = earlier.version, earlier.fingerprint
+    elif earlier.fingerprint != manifest.fingerprint:
+        raise InputError(
+            f"{store} was begun with code or scene files that draw differently from these (simgen "
+            f"{earlier.version} then, {manifest.version} now). Continue it with those, or use a new folder."
+        )
+    elif harmed := len(planned) - len(manifest.shards):
+        log.warning("Missing or damaged shards, which will be made again: %s.", f"{harmed:,}")
+
+
+def _check_written(writer: CorpusWriter, plan: Mapping[str, int]) -> None:
+    """A corpus is called complete only if the destination itself shows every shard."""
+    sizes = writer.store.sizes()
+    there = {shard.name for shard in writer.manifest.shards if sizes.get(shard.name) == shard.bytes}
+    if lost := plan.keys() - there - (writer.kept & sizes.keys()):
+        raise RunError(f"{min(lost)} was removed from {writer.store}, or changed, during the run. Rerun the command.")
+
+
+def _abandon(store: Store, manifest: Manifest, earlier: Manifest | None, found: Mapping[str, int]) -> None:
+    """Record the shards that were made. If none was, put things back, so that the next try may differ."""
+    if any(found.get(name) != size for name, size in store.sizes().items() if re.fullmatch(SHARD_NAME, name)):
+        manifest.write(store)
+    elif earlier:
+        earlier.write(store)
+    else:
+        store.remove(MANIFEST)
 
 
 def _earlier(store: Store, wanted: Manifest) -> Manifest | None:
@@ -74,8 +109,12 @@ def _earlier(store: Store, wanted: Manifest) -> Manifest | None:
     if not names:
         return None
     if MANIFEST not in names:
-        raise InputError(f"{store} is not empty and is not a corpus (it holds {min(names)!r}). Use a new folder.")
+        raise InputError(
+            f"{store} is not empty and is not a corpus: it holds {min(names)!r} and no {MANIFEST}. Use a new folder."
+        )
     earlier = Manifest.read(store, unfinished_ok=True)
+    if not earlier.shards and names.keys() == {MANIFEST}:
+        return None  # a run that was killed before it made anything binds nobody
     before, now = earlier.config, wanted.config
     if changes := list(_differences(before | {"clips": 0}, now | {"clips": 0})):
         raise InputError(

@@ -76,12 +76,15 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
     def read(self, index: int) -> dict[str, np.ndarray]:
         """Decode one clip's arrays. Threads may call this at once."""
         shard = self.shards[np.searchsorted(self._starts, index, "right") - 1]
-        with self._open(shard) as file:
-            members = {}
-            for name, (offset, size) in zip(("json", *self.arrays), self._spans[index].tolist(), strict=True):
-                file.seek(offset)
-                members[self._codecs[name]] = file.read(size)
-            clip = decode("", members)
+        spans = dict(zip(("json", *self.arrays), self._spans[index].tolist(), strict=True))
+        start, end = min(spans.values())[0], sum(max(spans.values()))
+        with self._blaming(shard):
+            data = self.store.read(shard.name, start, end - start)  # at once: in a bucket, each read is a request
+            if len(data) < end - start:
+                raise ValueError("it has been cut short")
+            clip = decode(
+                "", {self._codecs[name]: data[at - start : at - start + size] for name, (at, size) in spans.items()}
+            )
             for name, (shape, _) in self.arrays.items():
                 if (found := getattr(clip, name).shape) != shape:
                     raise ValueError(f"a clip's {name} has the shape {found}, not {shape}")
@@ -110,13 +113,17 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
 
     @contextmanager
     def _open(self, shard: Shard) -> Iterator[IO[bytes]]:
-        """Open a shard, and blame it for whatever cannot be read from it."""
+        with self._blaming(shard), self.store.open(shard.name) as file:
+            if (size := file.seek(0, io.SEEK_END)) != shard.bytes:
+                raise ValueError(f"it has {size:,} bytes, not {shard.bytes:,}")
+            file.seek(0)
+            yield file
+
+    @contextmanager
+    def _blaming(self, shard: Shard) -> Iterator[None]:
+        """Blame a shard for whatever cannot be read from it."""
         try:
-            with self.store.open(shard.name) as file:
-                if (size := file.seek(0, io.SEEK_END)) != shard.bytes:
-                    raise ValueError(f"it has {size:,} bytes, not {shard.bytes:,}")
-                file.seek(0)
-                yield file
+            yield
         except FileNotFoundError:
             raise DamagedShard(self.store, shard, "it is missing") from None
         except KeyError as error:

@@ -1,94 +1,118 @@
 """The folder or bucket prefix that holds a corpus."""
 
 import os
-import shutil
+import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
-import fsspec
-from filelock import FileLock, Timeout
+from shards.folder import LOCK, PARTIAL, Folder
+from trajectories.errors import InputError, RunError
 
-from trajectories.errors import InputError
+if TYPE_CHECKING:
+    from shards.bucket import Bucket
 
-PARTIAL = ".simgen-partial"  # ends the name of a file that is still being written
-LOCK = ".simgen-lock"
+CLAIM = ".simgen-claim"  # names the run that may write here
 
 Location = str | os.PathLike[str]
 
 
 def _scratch(name: str) -> bool:
-    return name.endswith(PARTIAL) or name in (LOCK, ".DS_Store", "lost+found")
+    return name.endswith(PARTIAL) or name in (LOCK, CLAIM, ".DS_Store", "lost+found")
+
+
+def _files(location: str) -> "Folder | Bucket":
+    scheme, is_url, rest = location.strip().partition("://")
+    if is_url and scheme.lower() == "file":
+        return Folder(rest)
+    if is_url:
+        from shards.bucket import Bucket  # fsspec is slow to import
+
+        return Bucket(f"{scheme.lower()}://{rest}")
+    if not scheme:
+        raise InputError("The folder's name is empty. Name a folder or a bucket's URL.")
+    if start := re.match(r"[a-z]\w+:/", location):
+        raise InputError(f"A URL starts with {start[0]}/, not {start[0]}. From Python, give it as a str, not a Path.")
+    return Folder(location)
 
 
 class Store:
-    """Files, named without folders, under one path."""
+    """Files, named without folders, under one path or fsspec URL. Threads may share it, and it pickles."""
 
     def __init__(self, location: Location) -> None:
         self.location = os.fspath(location)
-        self.folder = Path(location).expanduser().absolute()
-        self.fs = fsspec.filesystem("file")
+        self._files = _files(self.location)
+        self._claim: bytes | None = None
 
     def __str__(self) -> str:
         return self.location
 
+    @property
+    def folder(self) -> Path:
+        """The path, for work that needs one."""
+        if not isinstance(self._files, Folder):
+            raise InputError(f"{self} is a URL, and only a corpus can be kept at one. Use a folder.")
+        return self._files.path
+
     def sizes(self) -> dict[str, int]:
         """The size in bytes of everything here, by name, but for scratch files. Empty if there is no folder yet."""
-        try:
-            entries = list(os.scandir(self.folder))
-        except FileNotFoundError:
-            return {}
-        except OSError as error:
-            raise InputError(f"Cannot use {self} as a folder: {error.strerror}.") from None
-        return {entry.name: entry.stat(follow_symlinks=False).st_size for entry in entries if not _scratch(entry.name)}
+        return {name: size for name, size in self._files.sizes().items() if not _scratch(name)}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Make the folder and be its only writer. Scratch files are swept up, and a new folder left empty goes too."""
-        new = not self.folder.exists()
-        lock = FileLock(self.folder / LOCK, timeout=0)
+        """Be the only writer here, together with the copies of this store that workers are sent inside the block.
+
+        The lock turns a second run away. The claim covers what no lock can: the workers of a killed run, a run that
+        was taken for dead, and two that took a bucket's lock in the same instant. They find another claim, and stop.
+        """
+        with self._files.exclusive():
+            claim = uuid.uuid4().hex.encode()
+            with self.create(CLAIM) as file:
+                file.write(claim)
+            self._claim = claim
+            try:
+                self._sweep()
+                yield
+            finally:
+                with suppress(OSError, InputError, RunError):  # the error that ended the block is the one to show
+                    if self.claimed():
+                        self.remove(CLAIM)
+                        self._sweep()
+                self._claim = None
+
+    def claimed(self) -> bool:
+        """Whether this process sees the claim of the run that it belongs to."""
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"Another run is writing to {self}. Wait for it to end, or use another folder.") from None
-        except OSError as error:
-            raise InputError(f"Cannot write to {self}: {error.strerror}. Choose another folder.") from None
-        try:
-            self._sweep()
-            yield
-        finally:
-            self._sweep()
-            with suppress(OSError):  # Windows cannot remove an open file
-                self.remove(LOCK)
-            lock.release()
-            if new and not any(self.folder.iterdir()):
-                self.folder.rmdir()
+            return self.read(CLAIM, 0, 100) == self._claim
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def _confirm(self) -> None:
+        if self._claim and not self.claimed():
+            raise RunError(f"{self} is no longer this run's to write: another run took it over, or it was removed.")
 
     def _sweep(self) -> None:
-        for partial in self.folder.glob(f".*{PARTIAL}"):
-            partial.unlink(missing_ok=True)
+        for name in self._files.sizes():
+            if name.endswith(PARTIAL):
+                self.remove(name)
 
     def open(self, name: str) -> IO[bytes]:
-        return self.fs.open(self.folder / name, "rb")
+        """A file to read through. In a bucket it is fetched in large blocks."""
+        return self._files.open(name)
 
-    @contextmanager
-    def create(self, name: str) -> Iterator[IO[bytes]]:
+    def read(self, name: str, start: int, size: int) -> bytes:
+        """A part of a file, in one request."""
+        return self._files.read(name, start, size)
+
+    def create(self, name: str) -> AbstractContextManager[IO[bytes]]:
         """Write a file that appears whole, when the block ends, or not at all."""
-        partial = self.folder / f".{name}.{uuid.uuid4().hex}{PARTIAL}"
-        try:
-            with partial.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self.folder / name)
-        finally:
-            partial.unlink(missing_ok=True)
+        return self._files.create(name, self._confirm)
 
     def remove(self, name: str) -> None:
-        (self.folder / name).unlink(missing_ok=True)
+        self._confirm()
+        self._files.remove(name)
 
-    def free_bytes(self) -> int:
-        return shutil.disk_usage(next(path for path in (self.folder, *self.folder.parents) if path.exists())).free
+    def free_bytes(self) -> float:
+        return self._files.free_bytes()

@@ -1,16 +1,20 @@
 """Checking a corpus against its manifest."""
 
 import hashlib
+import io
 import re
+import tarfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, cast
+from itertools import groupby
+from typing import IO, Any, cast
 
 from shards.manifest import SHARD_NAME, Manifest, Shard
 from shards.store import Location, Store
-from shards.tar import DamagedShard, read_shard
 from trajectories.errors import RunError
 
 READERS = 8  # hashing and reading release the interpreter's lock
+CHUNK_BYTES = 2**20
 MOST_LISTED = 20
 
 
@@ -18,15 +22,14 @@ def verify(corpus: Location) -> Manifest:
     """Check every shard's size, checksum and clips. Returns the manifest, or raises a `RunError` listing the faults."""
     store = Store(corpus)
     manifest = Manifest.read(store, unfinished_ok=True)
-    with ThreadPoolExecutor(READERS) as pool:
-        found = pool.map(lambda shard: damage(store, shard) or _miscount(store, shard), manifest.shards)
-        faults = [f"{shard.name}: {fault}" for shard, fault in zip(manifest.shards, found, strict=True) if fault]
-    wanted = manifest.config.get("clips", manifest.clips)
-    if not manifest.complete or manifest.clips != wanted:
-        faults.append(f"it is unfinished, with {manifest.clips:,} of {wanted} clips")
+    found = _each(lambda shard: damage(store, shard, count=True), manifest.shards)
+    faults = [f"{shard.name}: {fault}" for shard, fault in zip(manifest.shards, found, strict=True) if fault]
+    if not manifest.finished:
+        faults.insert(0, f"it is unfinished, with {manifest.clips:,} of {manifest.wanted:,} clips")
     else:
         unlisted = store.sizes().keys() - {shard.name for shard in manifest.shards}
-        faults += [f"{name}: it is not in the manifest" for name in sorted(unlisted) if re.match(SHARD_NAME, name)]
+        strays = sorted(name for name in unlisted if re.fullmatch(SHARD_NAME, name))
+        faults += [f"{name}: it is not in the manifest, so move it away" for name in strays]
     if faults:
         more = [f"and {len(faults) - MOST_LISTED} more"] if len(faults) > MOST_LISTED else []
         listed = "\n  ".join(faults[:MOST_LISTED] + more)
@@ -36,27 +39,56 @@ def verify(corpus: Location) -> Manifest:
 
 def intact(store: Store, shards: list[Shard]) -> list[Shard]:
     """Those of some shards whose bytes are the ones written."""
-    with ThreadPoolExecutor(READERS) as pool:
-        found = pool.map(lambda shard: damage(store, shard), shards)
-        return [shard for shard, fault in zip(shards, found, strict=True) if not fault]
+    found = _each(lambda shard: damage(store, shard), shards)
+    return [shard for shard, fault in zip(shards, found, strict=True) if not fault]
 
 
-def damage(store: Store, shard: Shard) -> str | None:
+def damage(store: Store, shard: Shard, *, count: bool = False) -> str | None:
+    """What is wrong with a shard, if anything, from one pass over it. `count` has its clips counted too."""
     try:
         with store.open(shard.name) as file:
-            digest = hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
-            size = file.tell()
+            if (size := file.seek(0, io.SEEK_END)) != shard.bytes:
+                return f"it has {size:,} bytes, not {shard.bytes:,}"
+            file.seek(0)
+            reader = _Hashing(file)
+            miscount = _miscount(reader, shard) if count else None
+            reader.seek(size)
     except FileNotFoundError:
         return "it is missing"
-    if size != shard.bytes:
-        return f"it has {size:,} bytes, not {shard.bytes:,}"
-    return None if digest == shard.sha256 else "its checksum is wrong"
+    except OSError as error:
+        return f"it cannot be read ({error.strerror})"
+    return miscount if reader.digest.hexdigest() == shard.sha256 else "its checksum is wrong"
 
 
-def _miscount(store: Store, shard: Shard) -> str | None:
-    try:
-        for _ in read_shard(store, shard):
+def _each(check: Callable[[Shard], str | None], shards: list[Shard]) -> list[str | None]:
+    with ThreadPoolExecutor(READERS) as pool:
+        return list(pool.map(check, shards))
+
+
+class _Hashing:
+    """Reads a file forwards, and hashes all of it, even what is skipped."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.digest, self.position = file, hashlib.sha256(), 0
+
+    def read(self, size: int) -> bytes:
+        data = self.file.read(min(size, CHUNK_BYTES))
+        self.digest.update(data)
+        self.position += len(data)
+        return data
+
+    def seek(self, position: int) -> None:
+        while self.position < position and self.read(position - self.position):
             pass
-    except DamagedShard as error:
-        return error.problem
-    return None
+
+    def tell(self) -> int:
+        return self.position
+
+
+def _miscount(reader: _Hashing, shard: Shard) -> str | None:
+    try:
+        with tarfile.open(fileobj=cast(Any, reader), mode="r:") as tar:
+            clips = sum(1 for _ in groupby(member.name.partition(".")[0] for member in tar if member.isfile()))
+    except (tarfile.TarError, ValueError) as error:
+        return f"it is not a tar ({error})"
+    return None if clips == shard.clips else f"it has {clips} clips, not {shard.clips}"

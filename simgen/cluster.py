@@ -1,72 +1,138 @@
-"""Starting Ray so that it listens on loopback alone and contacts nothing. This is the only place that imports it.
+"""Starting a private Ray, or joining a cluster. This is the only place that imports Ray.
 
 By default Ray listens on the network, finds its own address by way of a public DNS server, and asks cloud metadata
-services about the machine, whatever its opt-out switches say.
+services about the machine, whatever its opt-out switches say. A private Ray listens on loopback and contacts nothing.
 """
 
 import logging
 import os
 import secrets
-import tempfile
+import signal
+import socket
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 from unittest import mock
 
-from trajectories.errors import RunError
+from simgen.ray_folder import RayFolder
+from trajectories.errors import InputError
 
 OBJECT_STORE_BYTES = 80 * 2**20  # near Ray's least: pixels never pass through it
-LONGEST_TEMPORARY_ROOT = 18  # Ray's sockets lie about 85 bytes below it, and their paths may have 103
+ANSWER_SECONDS = 10.0
 
-_PRIVATE = {
+_QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only; it applies on Linux too
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+_PRIVATE = {
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one into the user's home
+    "RAY_worker_niceness": "0",  # as a run in one process has
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    "OPENCV_FOR_THREADS_NUM": "1",
 }
+
+
+def cluster_address(address: str | None) -> str | None:
+    """The cluster to work on: the one named, the one that this process is connected to, or RAY_ADDRESS."""
+    if not address and "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return "auto"
+    address = (address or os.environ.get("RAY_ADDRESS", "")).strip()
+    if address.lower() in ("", "local"):
+        return None
+    if address.lower() == "auto":
+        return "auto"
+    host, _, port = address.rpartition(":")
+    if "/" in address or not (host and port.isdecimal() and int(port) < 2**16):
+        raise InputError(
+            "The address (--address or RAY_ADDRESS) should be auto, local or the head's HOST:PORT. In place of ray:// "
+            "or http://, run the command on one of the cluster's nodes, for example through `ray job submit`."
+        )
+    return address
+
+
+@contextmanager
+def _quiet_ray() -> Iterator[Any]:
+    """The `ray` module, set to look for no address of its own. A node that it joins tells it the address."""
+    with mock.patch.dict(os.environ, _QUIET):
+        import ray
+        from ray._private import ray_constants
+
+        # Each patch fails loudly if Ray no longer has the name. These are read on import, which may be past.
+        with mock.patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
+            yield ray
 
 
 @contextmanager
 def private_settings() -> Iterator[Any]:
     """The `ray` module, set so that the nodes that it starts inside the block keep to this machine."""
-    with mock.patch.dict(os.environ, _PRIVATE):
-        import ray
-        from ray._private import node, ray_constants
+    with mock.patch.dict(os.environ, _PRIVATE), _quiet_ray() as ray:
+        from ray._private import node, utils
 
-        # Each patch fails loudly if Ray no longer has the name. The constants are read from the environment on import,
-        # which may be past. The API server is the process that asks for cloud metadata.
+        # The API server is what asks for cloud metadata. The others, and the dashboard agent's optional half, only
+        # cost time and memory here.
+        skip = mock.Mock(return_value=None)
         with (
-            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-            mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-            mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None),
+            mock.patch.multiple(node.Node, start_api_server=skip, start_monitor=skip, start_log_monitor=skip),
+            mock.patch.object(utils, "get_dashboard_dependency_error", ImportError),
         ):
             yield ray
 
 
 @contextmanager
 def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
-    """The `ray` module, connected to a private instance that ends with the block."""
-    root = tempfile.gettempdir()
-    if len(os.fsencode(root)) > LONGEST_TEMPORARY_ROOT and os.name == "posix":
-        root = "/tmp"
+    """The `ray` module, connected to a private instance. None of its processes outlives the block."""
     with private_settings() as ray:
         if ray.is_initialized():
-            raise RunError("Ray is already running in this process. Call ray.shutdown() first, or pass workers=1.")
-        with tempfile.TemporaryDirectory(prefix="simgen", dir=root, ignore_cleanup_errors=True) as folder:
+            raise InputError('Ray is already running in this process. Call ray.shutdown(), or leave out "local".')
+        with closing(RayFolder()) as folder:
             try:
-                ray.init(
+                _init(
+                    ray,
                     address="local",
                     num_cpus=cpus,
                     num_gpus=gpus,
                     include_dashboard=False,
                     object_store_memory=OBJECT_STORE_BYTES,
-                    logging_level=logging.ERROR,
-                    log_to_driver=False,
-                    _temp_dir=folder,
+                    _temp_dir=folder.path,
                 )
+                folder.guard_agents()
                 yield ray
             finally:
-                ray.shutdown()
+                with mock.patch.object(ray._private.node.Node, "kill_all_processes"):  # closing the folder is quicker
+                    ray.shutdown()
+
+
+@contextmanager
+def joined_ray(address: str) -> Iterator[Any]:
+    """The `ray` module, connected to a running cluster. A connection that the caller made is used, and kept."""
+    with _quiet_ray() as ray:
+        if ray.is_initialized():
+            yield ray
+            return
+        try:
+            try:
+                if address != "auto":  # Ray itself would go on trying for minutes
+                    host, _, port = address.rpartition(":")
+                    socket.create_connection((host.strip("[]"), int(port)), ANSWER_SECONDS).close()
+                _init(ray, address=address)
+            except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+                raise InputError(
+                    f"Cannot join the Ray cluster at {address}. Run the command on one of its nodes, with its "
+                    f"RAY_AUTH_TOKEN, or use --address local. The cause: {error.__cause__ or error}"
+                ) from error
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+def _init(ray: Any, **options: Any) -> None:
+    """`ray.init`, silent, and leaving the caller's answer to SIGTERM as it was."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from shards.store import Location
 from simgen.config import ConfigSource, load_config
-from simgen.generation import check_environments
+from simgen.fingerprint import check_environments
 from simgen.worker import Worker
 from trajectories.errors import InputError
 

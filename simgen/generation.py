@@ -1,23 +1,24 @@
 """The generation run: plan the shards, hand them to workers, keep the manifest."""
 
-import hashlib
-from collections.abc import Generator, Mapping
+import math
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
 from shards.corpus import CorpusWriter, writing_corpus
 from shards.manifest import Manifest, Shard
 from shards.store import Location, Store
+from simgen import machine
+from simgen.cluster import cluster_address, joined_ray, local_ray
 from simgen.config import Config, ConfigSource, load_config
-from simgen.machine import cores, gpus
+from simgen.fingerprint import check_environments
 from simgen.plan import Job, plan_jobs
+from simgen.pool import Pool
 from simgen.progress import Progress
-from simgen.worker import Report, Worker
+from simgen.worker import Reports, Worker
 from trajectories.errors import InputError
 
 MOST_WORKERS = 10_000
-
-Reports = Generator[tuple[Job, Report], None, None]
 
 
 def generate(
@@ -30,13 +31,14 @@ def generate(
     device: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    address: str | None = None,
     progress: bool = True,
 ) -> Manifest:
-    """Make a corpus at `out`, or finish, mend or extend the one there, and return its manifest.
+    """Make a corpus at `out`, a folder or an fsspec URL, or finish, mend or extend the one there. Returns its manifest.
 
     `config` is a TOML file, a table or a `Config`; `overrides` maps dotted keys to values, as `--set` does. `workers`
-    defaults to one for each core, or for each GPU with `device="cuda"`. One worker runs in this process, without Ray.
-    The bytes do not depend on the number.
+    defaults to one for each core, or for each GPU with `device="cuda"`; the bytes do not depend on it. One worker runs
+    in this process, without Ray. `address` (or RAY_ADDRESS, or a `ray.init` of the caller's) names a cluster to use.
     """
     settings = load_config(config, clips=clips, seed=seed, world=world, device=device, overrides=overrides)
     if workers is not None and not 1 <= workers <= MOST_WORKERS:
@@ -45,32 +47,33 @@ def generate(
     plan = {job.name: len(job.indices) for job in jobs}
     # Where AirSim's instances come from changes no clip, and a corpus that is shared should name no one's machines.
     table = settings.model_dump(mode="json", exclude={"environments": {"__all__": {"instance"}}})
-    with writing_corpus(store, table, plan, settings.clip_bytes(), check_environments(settings)) as corpus:
+    address, fingerprint = cluster_address(address), check_environments(settings)
+    with writing_corpus(store, table, plan, settings.clip_bytes(), fingerprint) as corpus:
         if jobs := [job for job in jobs if job.name not in corpus.kept]:
             with Progress(settings.clips, "clips", corpus.manifest.clips, shown=progress) as shown:
-                _collect(_start(settings, store, jobs, workers), corpus, shown)
+                _collect(_work(settings, corpus, jobs, workers, address), corpus, shown)
     return corpus.manifest
 
 
-def check_environments(config: Config) -> str:
-    """Refuse an environment that cannot be recorded here, and return one digest of what draws them all."""
-    digests = [environment.check(config.outputs) for environment in config.environments]
-    return hashlib.sha256(" ".join(digests).encode()).hexdigest()[:16]
+def count_workers(config: Config, jobs: list[Job], asked: int | None, *, local: bool) -> int:
+    """The most workers that a run uses."""
+    limits = [len(jobs), asked, MOST_WORKERS, *(environment.most_workers() for environment in config.environments)]
+    if local and config.device == "cuda":
+        limits.append(machine.gpus())
+    if local and not asked:  # for less than a shard's worth of clips, starting Ray would cost more than it saves
+        limits += [machine.cores(), math.ceil(sum(len(job.indices) for job in jobs) / config.shard_size)]
+    return min(filter(None, limits))
 
 
-def _start(config: Config, store: Store, jobs: list[Job], workers: int | None) -> Reports:
-    limits = [environment.most_workers() or MOST_WORKERS for environment in config.environments]
-    count = min(workers or (gpus() if config.device == "cuda" else cores()), len(jobs), *limits)
-    if count == 1:
-        return _run_here(config, store, jobs)
-    from simgen.actors import run_on_actors
-
-    return run_on_actors(config, store, jobs, count)
-
-
-def _run_here(config: Config, store: Store, jobs: list[Job]) -> Reports:
-    with closing(Worker(config)) as worker:
-        yield from worker.write_all(store, jobs)
+def _work(config: Config, corpus: CorpusWriter, jobs: list[Job], workers: int | None, address: str | None) -> Reports:
+    count = count_workers(config, jobs, workers, local=not address)
+    if count == 1 and not address:
+        with closing(Worker(config)) as worker:
+            yield from worker.write_all(corpus.store, jobs)
+        return
+    with joined_ray(address) if address else local_ray(count, count * (config.device == "cuda")) as ray:
+        elastic = bool(address) and not workers
+        yield from Pool(ray, config, corpus.store, corpus.manifest.fingerprint, count, elastic=elastic).run(jobs)
 
 
 def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress) -> None:
@@ -85,4 +88,4 @@ def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress) -> None
             else:
                 now = counted[job] = report
             clips, rejected = clips + now[0] - before[0], rejected + now[1] - before[1]
-            progress.update(clips, f"{rejected:,} places rejected")
+            progress.update(clips, f"places rejected: {rejected:,}")

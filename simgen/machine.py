@@ -1,12 +1,12 @@
 """What this process may use of the machine that it runs on."""
 
-import joblib
-
 from trajectories.errors import InputError
 
 
 def cores() -> int:
     """The cores within the affinity mask (SLURM, taskset) and the CPU quota (containers)."""
+    import joblib
+
     return joblib.cpu_count()
 
 

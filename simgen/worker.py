@@ -22,6 +22,7 @@ REPORT_SECONDS = 0.5
 
 Report = tuple[int, int] | Shard
 """From a shard in the making: its clips and rejections so far, and at last its entry in the manifest."""
+Reports = Generator[tuple[Job, Report], None, None]
 
 
 class Worker:
@@ -31,7 +32,7 @@ class Worker:
         self.config, self.number = config, number
         self.simulators: dict[str, Simulator] = {}
 
-    def write_all(self, store: Store, jobs: list[Job]) -> Generator[tuple[Job, Report], None, None]:
+    def write_all(self, store: Store, jobs: list[Job]) -> Reports:
         """Write some shards, in any order. Each one's last report is its entry in the manifest."""
         if self.config.device == "cuda" and all(one.simulator == "embedded" for one in self.config.environments):
             from simgen.gpu_pool import gpu_processes, write_in_processes

@@ -29,13 +29,17 @@ def _overrides(assignments: list[str] | None) -> dict[str, Any]:
 
 @app.command()
 def generate(
-    out: Annotated[str, typer.Argument(metavar="OUT", help="A new folder, or a corpus to go on with.")],
+    out: Annotated[str, typer.Argument(metavar="OUT", help="A new folder or bucket URL, or a corpus to go on with.")],
     config: ConfigFile = None,
     clips: Annotated[int | None, typer.Option(metavar="N", help="Clips in all splits. [default: 39645]")] = None,
     seed: Seed = None,
     world: World = None,
     device: Annotated[str | None, typer.Option(metavar="NAME", help="cpu or cuda. [default: cpu]")] = None,
     workers: Annotated[int | None, typer.Option(metavar="N", help="[default: one for each core, or GPU]")] = None,
+    address: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="A Ray cluster to work on, auto, or local. [default: RAY_ADDRESS]"),
+    ] = None,
     assignments: Assignments = None,
 ) -> None:
     """Make a corpus, or finish, mend or extend one."""
@@ -50,6 +54,7 @@ def generate(
             device=device,
             overrides=_overrides(assignments),
             workers=workers,
+            address=address,
         )
     except KeyboardInterrupt:
         print("Stopped. Finished shards are kept: run the same command again to resume.", file=sys.stderr)
@@ -75,6 +80,7 @@ def preview(
     world: World = None,
     workers: Annotated[int | None, typer.Option(hidden=True)] = None,  # so that any generate line can be previewed
     device: Annotated[str | None, typer.Option(hidden=True)] = None,
+    address: Annotated[str | None, typer.Option(hidden=True)] = None,
     assignments: Assignments = None,
 ) -> None:
     """Draw a contact sheet of a configuration's clips."""

@@ -1,0 +1,213 @@
+"""A store's files under an fsspec URL."""
+
+import io
+import itertools
+import logging
+import math
+import os
+import re
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import fsspec
+import psutil
+
+from shards.folder import LOCK, busy, partial_name
+from trajectories.errors import InputError, RunError
+
+log = logging.getLogger(__name__)
+
+OBJECT_STORES = {"s3", "gs", "abfs"}  # where an upload appears whole or not at all. Elsewhere it is renamed into place.
+BLOCK_BYTES = 8 * 2**20
+BEAT_SECONDS = 5.0
+SILENT_SECONDS = 30.0  # after which a lock's holder counts as dead
+
+_SECRET = re.compile(r"(?<=://)[^/\s]*:\S*(?=@)|(?<=\?)\S+")  # a password, or a signed query
+
+
+class Bucket:
+    def __init__(self, url: str) -> None:
+        if _SECRET.search(url):
+            raise InputError(
+                f"{_SECRET.sub('***', url)} holds a password or a query, which would end up in logs and reports. Give "
+                "credentials in the environment or in fsspec's configuration."
+            )
+        self.url = url
+        self._connect()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the URL travels: each machine finds its own credentials."""
+        return Bucket, (self.url,)
+
+    def _connect(self) -> None:
+        try:
+            self._fs, root = fsspec.url_to_fs(self.url, **_options(self.url))
+        except ImportError as error:
+            raise InputError(f"{self.url} needs another package: {error}.") from None
+        except Exception as error:
+            raise InputError(f"Cannot use {self.url}: {_describe(error)}") from None
+        self._root, self._pid = root.rstrip("/"), os.getpid()
+        protocols = self._fs.protocol
+        self._whole = bool(OBJECT_STORES.intersection([protocols] if isinstance(protocols, str) else protocols))
+
+    @contextmanager
+    def _reaching(self) -> Iterator[Any]:
+        """The file system. Each has errors of its own, which become ours; a missing file stays what it is."""
+        if self._pid != os.getpid():  # connections do not survive a fork
+            self._connect()
+        try:
+            yield self._fs
+        except FileNotFoundError:
+            raise
+        except (PermissionError, NotImplementedError) as error:
+            raise InputError(f"{self.url} refused: {_describe(error)}. Check the URL and the credentials.") from None
+        except Exception as error:
+            raise RunError(f"Cannot reach {self.url}: {_describe(error)}. Rerun the command once it answers.") from None
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    def sizes(self) -> dict[str, int]:
+        entries = []
+        with suppress(FileNotFoundError), self._reaching() as fs:
+            fs.invalidate_cache()
+            entries = fs.ls(self._root, detail=True)
+            fs.invalidate_cache()  # or sizes would be looked up in this listing from now on
+        return {
+            entry["name"].rstrip("/").rpartition("/")[2]: entry["size"] or 0
+            for entry in entries
+            if entry["size"] or entry["name"].rstrip("/") != self._root  # consoles mark a new folder with an object
+        }
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Hold a lock file, and rewrite it as a sign of life. No clocks are compared."""
+        self._await_silence()
+        beats = (f"{socket.gethostname()} {os.getpid()} {count}".encode() for count in itertools.count())
+        done = threading.Event()
+
+        def beat() -> None:
+            with self._reaching() as fs:
+                fs.pipe_file(self._path(LOCK), next(beats))
+
+        def keep_beating() -> None:
+            while not done.wait(BEAT_SECONDS):
+                with suppress(OSError, InputError, RunError):  # the run's own next write reports it
+                    beat()
+
+        try:
+            if not self._whole:
+                with self._reaching() as fs:
+                    fs.makedirs(self._root, exist_ok=True)
+            beat()
+        except FileNotFoundError as error:
+            raise InputError(f"Cannot write to {self.url}: {_describe(error)}. Create the bucket first.") from None
+        heart = threading.Thread(target=keep_beating, daemon=True)
+        heart.start()
+        try:
+            yield
+        finally:
+            done.set()
+            heart.join()
+            with suppress(InputError, RunError):
+                self.remove(LOCK)
+
+    def _await_silence(self) -> None:
+        """Return once nobody holds the lock, or refuse if its holder shows life."""
+        if not (first := self._lock()):
+            return
+        ours = re.fullmatch(rf"{re.escape(socket.gethostname())} (\d{{1,9}}) \d+", first)
+        if ours and not psutil.pid_exists(int(ours[1])):
+            return
+        log.info("%s is locked. Watching for up to %g s to see whether that run is alive.", self.url, SILENT_SECONDS)
+        deadline = time.monotonic() + SILENT_SECONDS
+        while time.monotonic() < deadline and (now := self._lock()):
+            if now != first:
+                raise busy(self.url)
+            time.sleep(BEAT_SECONDS / 10)
+
+    def _lock(self) -> str:
+        with suppress(FileNotFoundError), self._reaching() as fs:
+            return fs.cat_file(self._path(LOCK)).decode(errors="replace")
+        return ""
+
+    def open(self, name: str) -> IO[bytes]:
+        with self._reaching() as fs:
+            size = int(fs.size(self._path(name)))
+        return io.BufferedReader(_Download(self, name, size), max(1, min(size, BLOCK_BYTES)))
+
+    def read(self, name: str, start: int, size: int) -> bytes:
+        with self._reaching() as fs:
+            data = fs.cat_file(self._path(name), start=start, end=start + size)
+        if len(data) > size:
+            raise InputError(f"The server of {self.url} does not send parts of files. Copy the corpus to a folder.")
+        return data
+
+    @contextmanager
+    def create(self, name: str, confirm: Callable[[], None]) -> Iterator[IO[bytes]]:
+        """The file is made on the local disk first: closing one of fsspec's would publish it however far it got."""
+        with tempfile.TemporaryDirectory(prefix="simgen-upload-") as folder:
+            with Path(folder, name).open("wb") as file:
+                yield file
+            confirm()
+            with self._reaching() as fs:
+                target = self._path(name if self._whole else partial_name(name))
+                fs.put_file(file.name, target)
+                if not self._whole:
+                    fs.mv(target, self._path(name))
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError), self._reaching() as fs:
+            fs.rm_file(self._path(name))
+
+    def free_bytes(self) -> float:
+        return math.inf
+
+
+class _Download(io.RawIOBase):
+    """A remote file, read by byte ranges."""
+
+    def __init__(self, bucket: Bucket, name: str, size: int) -> None:
+        self.bucket, self.name, self.size, self.position = bucket, name, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, self.size)[whence]
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._take(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return self._take(self.size)
+
+    def _take(self, most: int) -> bytes:
+        size = min(most, self.size - self.position)
+        data = self.bucket.read(self.name, self.position, size) if size > 0 else b""
+        self.position += len(data)
+        return data
+
+
+def _options(url: str) -> dict[str, Any]:
+    """Some S3 servers send a whole object's checksum with a part of it, so the client must not ask for one."""
+    if "s3://" not in url:
+        return {}
+    users = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+    return {"s3": {"config_kwargs": {"response_checksum_validation": "when_required"} | users}}
+
+
+def _describe(error: Exception) -> str:
+    return _SECRET.sub("***", str(error) or type(error).__name__).rstrip(".")

@@ -1,0 +1,82 @@
+"""A worker as a Ray actor: the side that runs on the nodes."""
+
+import logging
+import os
+import socket
+import time
+from contextlib import suppress
+from logging.handlers import QueueHandler
+from queue import SimpleQueue
+
+import cv2
+
+from shards.manifest import Shard
+from shards.store import Store
+from simgen.config import Config
+from simgen.fingerprint import check_environments
+from simgen.plan import Job
+from simgen.worker import Report, Reports, Worker
+from trajectories.errors import InputError
+
+
+class Actor:
+    """Works in short turns, so that the driver hears of progress and can have it close at any time."""
+
+    def __init__(self) -> None:
+        self.worker: Worker | None = None
+        self.reports: Reports | None = None
+        self.records: SimpleQueue[logging.LogRecord] = SimpleQueue()
+        for package in ("simgen", "shards", "unreal_envs"):
+            logging.getLogger(package).addHandler(QueueHandler(self.records))
+        cv2.setNumThreads(1)
+
+    def start(self, config: Config, store: Store, number: int, fingerprint: str, directory: str) -> None:
+        """Prove that this node would make the driver's clips, and put them where the driver looks."""
+        self.config, self.store, self.number = config, store, number
+        with suppress(OSError):  # if it is not here, a file that needs it is missed below
+            os.chdir(directory)
+        node = f"The node {socket.gethostname()}"
+        if not store.claimed():
+            raise InputError(
+                f"{node} does not see {store} as this command does. Use a folder that every node mounts at the same "
+                "path, or a bucket."
+            )
+        try:
+            own = check_environments(config)
+        except (InputError, OSError) as error:
+            raise InputError(f"{node} cannot record this configuration: {error}") from None
+        if own != fingerprint:
+            raise InputError(
+                f"{node} has a simgen or scene files that draw differently from this command's. Install the same on "
+                "every node."
+            )
+
+    def work(self, jobs: list[Job], seconds: float) -> tuple[dict[Job, Report], list[logging.LogRecord]]:
+        """Begin some shards, or with none go on. After `seconds` or a finished shard, return the news and the log."""
+        if jobs:
+            self._end_shards()
+            self.worker = self.worker or Worker(self.config, self.number)
+            self.reports = self.worker.write_all(self.store, jobs)
+        assert self.reports
+        news, deadline = {}, time.monotonic() + seconds
+        try:
+            for job, report in self.reports:
+                news[job] = report
+                if isinstance(report, Shard) or time.monotonic() > deadline:
+                    break
+        except Exception:
+            self.close()  # the next try gets fresh simulators
+            raise
+        return news, [self.records.get() for _ in range(self.records.qsize())]
+
+    def close(self) -> None:
+        worker, self.worker = self.worker, None
+        try:
+            self._end_shards()
+        finally:
+            if worker:
+                worker.close()
+
+    def _end_shards(self) -> None:
+        if self.reports:
+            self.reports.close()

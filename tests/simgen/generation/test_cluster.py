@@ -1,0 +1,97 @@
+"""Runs that join a cluster of several nodes on loopback. The tests are few, as starting a cluster takes a while."""
+
+import os
+import signal
+import socket
+from contextlib import suppress
+
+import pytest
+
+import simgen
+from benchmarks.soak import soak
+from tests.shards.s3 import serving
+from tests.simgen.generation.rig import cluster, digests, isolated, shards_in, until
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def nodes(request):
+    with suppress(pytest.skip.Exception):
+        request.getfixturevalue("s3")  # first, so that the nodes inherit its credentials
+    with cluster(2) as made:
+        yield made
+
+
+def test_a_short_soak_with_a_node_that_joins_late(stage, nodes):
+    out = stage.folder / "out"
+    stage.cue("dawdle")
+
+    def start():
+        run = stage.run(out, variables={"RAY_ADDRESS": nodes.address}, clips=1200)
+        if len(stage.runs) == 1:
+            run.until(lambda: len(set(stage.workers().values())) == 2)
+            nodes.add_node()
+            run.until(lambda: len(set(stage.workers().values())) == 3)
+        return run
+
+    for count, _ in enumerate(soak(start, out, nodes, kills=3, seed=5, longest_pause=0.3), 1):
+        if count == 3:
+            stage.uncue("dawdle")
+    stage.run("calm", "--workers=1", clips=1200).ends()
+    assert digests(out) == digests(stage.folder / "calm")
+    until(lambda: not nodes.actors())
+
+
+def test_a_shard_that_fails_or_kills_its_worker_is_redone_in_a_bucket(stage, nodes, s3, calm):
+    for cue in "die-once", "fail-once", "warn-once":
+        stage.cue(cue)
+    output = stage.run("s3://bucket/out", "--address", nodes.address, "--workers=1").ends()
+    for part in "worker 0 died", "tried again: ZeroDivisionError: the real cause", "a worker's warning":
+        assert part in output
+    assert output.count("40/40 clips") == 1
+    assert digests("s3://bucket/out") == calm
+
+
+def test_a_shard_that_keeps_failing_stops_the_run_with_its_error(stage, nodes):
+    stage.cue("fail")
+    last = stage.run("out", "--address", nodes.address, "--workers=1").ends(1).splitlines()[-1]
+    assert "Making train-000000.tar failed 4 times" in last
+    assert "ZeroDivisionError: the real cause" in last
+    assert not (stage.folder / "out").exists()
+
+
+def test_a_folder_that_the_nodes_cannot_see_is_found_at_the_start(stage, nodes):
+    (stage.folder / "disk").mkdir()
+    private = isolated("--mount", 'mount -t tmpfs tmpfs disk && exec "$@"')
+    assert "does not see disk/out" in stage.run("disk/out", "--address", nodes.address, prefix=private).ends(2)
+    assert not stage.workers()
+
+
+def test_a_node_with_other_files_is_refused(stage, nodes):
+    (stage.folder / "other.py").write_text((stage.folder / "rigged_world.py").read_text() + "HILLS = True\n")
+    private = isolated("--mount", 'mount --bind other.py rigged_world.py && exec "$@"')
+    assert "draw differently" in stage.run("out", "--address", nodes.address, prefix=private).ends(2)
+
+
+def test_ctrl_c_does_not_wait_for_a_stuck_worker(stage, nodes):
+    stage.cue("hang")
+    run = stage.run("out", "--address", nodes.address, "--workers=1")
+    run.until(stage.workers)
+    os.killpg(run.process.pid, signal.SIGINT)
+    run.ends(130)
+    until(lambda: not nodes.actors())
+
+
+def test_a_wrong_address_is_refused_and_nothing_is_made(stage):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        assert "Cannot join" in stage.run("out", f"--address=127.0.0.1:{silent.getsockname()[1]}").ends(2)
+    for address in "ray://127.0.0.1:10001", "127.0.0.1", "127.0.0.1:99999":
+        with pytest.raises(simgen.InputError, match="HOST:PORT"):
+            simgen.generate(stage.folder / "out", address=address)
+    assert shards_in(stage.folder / "out") == 0

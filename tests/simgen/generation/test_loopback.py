@@ -1,0 +1,43 @@
+"""A local run on Ray listens on loopback alone and contacts nothing. It is watched where nothing could leave."""
+
+import ipaddress
+import re
+import shutil
+
+import platformdirs
+import pytest
+
+from tests.simgen.generation.rig import digests, isolated
+
+
+def beyond_loopback(trace):
+    """The internet addresses in strace's output, bound or sent to, that are not this machine's loopback."""
+    texts = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace)
+    return {text for text in texts if not ipaddress.ip_address(text.removeprefix("::ffff:")).is_loopback}
+
+
+def test_the_detector_on_a_made_up_trace():
+    trace = """
+        bind(3, {sa_family=AF_INET, sin_port=htons(0), sin_addr=inet_addr("127.0.0.1")}, 16) = 0
+        bind(3, {sa_family=AF_INET, sin_port=htons(0), sin_addr=inet_addr("0.0.0.0")}, 16) = 0
+        connect(3, {sa_family=AF_INET, sin_port=htons(80), sin_addr=inet_addr("192.0.2.1")}, 16) = -1
+        bind(3, {sa_family=AF_INET6, sin6_port=htons(0), inet_pton(AF_INET6, "::", &sin6_addr)}, 28) = 0
+        connect(3, {sa_family=AF_INET6, inet_pton(AF_INET6, "::ffff:127.0.0.1", &sin6_addr)}, 28) = 0
+        connect(3, {sa_family=AF_INET6, inet_pton(AF_INET6, "::1", &sin6_addr)}, 28) = 0
+    """
+    assert beyond_loopback(trace) == {"0.0.0.0", "192.0.2.1", "::"}
+
+
+@pytest.mark.skipif(not (shutil.which("strace") and shutil.which("ip")), reason="needs strace and ip")
+def test_a_local_run_keeps_to_loopback(stage, calm):
+    script = 'ip link set lo up && exec strace -f --seccomp-bpf -o trace -e connect,bind,sendto,sendmsg,sendmmsg "$@"'
+    home = stage.folder / "home"
+    home.mkdir()
+    variables = {"HOME": str(home), "XDG_CACHE_HOME": str(platformdirs.user_cache_path())}
+    stage.run("out", "--workers=2", prefix=isolated("--net", script), variables=variables).ends()
+    trace = (stage.folder / "trace").read_text(errors="replace")
+    assert re.search(r"bind\(.*127\.0\.0\.1", trace)
+    assert beyond_loopback(trace) == set()
+    assert "htons(53)" not in trace  # a name server on loopback would pass the question on
+    assert not any(home.iterdir())  # where Ray would leave a token
+    assert digests(stage.folder / "out") == calm
