@@ -12,6 +12,7 @@ _HOMES = {
     "RunError": "trajectories.errors",
     "generate": "simgen.generation",
     "init": "simgen.template",
+    "inspect": "simgen.reports.inspection",
     "load_config": "simgen.config",
     "preview": "simgen.contact_sheet",
     "verify": "shards.verify",

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 
-from simgen.cli import airsim, analyses, corpora, training  # noqa: F401  (importing a module adds its commands)
+from simgen.cli import airsim, analyses, corpora, reports, training  # noqa: F401  (importing a module adds its commands)
 from simgen.cli.app import app
 
 TRAIN_EXTRA = ("torch", "safetensors", "sklearn", "tensorboard")

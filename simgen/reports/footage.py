@@ -1,0 +1,80 @@
+"""A clip as an animation: its frames with the heading marked, and its ground truth in colour beside them."""
+
+import cv2
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import LogNorm, hsv_to_rgb
+
+from shards.clip import Clip
+
+SIDE = 224  # pixels: a panel's longer side
+MOST_FRAMES = 48
+DEPTHS = LogNorm(0.5, 100, clip=True)  # metres
+DEPTH_COLOURS = colormaps["magma_r"]
+_CLASSES = (  # in the order of trajectories.simulator.CLASSES, and again for any ids past them
+    "c8dcf0 b5c46a 55585f c8553d e8c547 2e7d4f 7a4e2d 2f62c9 f08a24 9aa0a6 d9b38c 8e7cc3 ece7da 1fa8a0 d86fb5"
+)
+CLASS_COLOURS = np.resize(np.frombuffer(bytes.fromhex(_CLASSES), np.uint8), (256, 3))
+MARK = (255, 32, 160)
+RADIUS = 8
+FINE = 4  # bits after the point, in the coordinates that OpenCV draws at
+
+
+def panels(clip: Clip, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray, float | None]:
+    """The frame numbers shown; panels (P, T, H, W, 3); and the flow, in pixels a frame, that has full colour.
+
+    `direction` is that of travel, in the world, or 0 for none.
+    """
+    count, height, width, _ = clip.rgb.shape
+    shown = np.arange(0, count, -(-count // MOST_FRAMES))
+    size = max(round(width * SIDE / max(width, height)), 1), max(round(height * SIDE / max(width, height)), 1)
+
+    def resized(frames: np.ndarray, method: int = cv2.INTER_NEAREST_EXACT) -> np.ndarray:
+        return np.stack([cv2.resize(frame, size, interpolation=method) for frame in frames])
+
+    made, fastest = [resized(clip.rgb[shown], cv2.INTER_AREA)], None
+    if clip.depth is not None:
+        made.append(_depth_colours(resized(clip.depth[shown].astype(np.float32))))
+    if clip.flow is not None:
+        flow = resized(clip.flow[shown.clip(max=count - 2)].astype(np.float32))
+        fastest = max(float(np.quantile(np.nan_to_num(np.hypot(flow[..., 0], flow[..., 1])), 0.97)), 0.01)
+        made.append(flow_colours(flow / fastest))
+    if clip.segmentation is not None:
+        made.append(CLASS_COLOURS[resized(clip.segmentation[shown])])
+
+    across, down = size[0] / width, size[1] / height
+    zoom = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
+    if direction.any():
+        for frame, pose in zip(made[0], np.array(clip.info["poses"])[shown], strict=True):
+            _mark(frame, zoom @ clip.info["intrinsics"] @ pose[:3, :3].T @ direction)
+    return shown, np.stack(made), fastest
+
+
+def flow_colours(flow: np.ndarray) -> np.ndarray:
+    """Hue is direction and saturation is speed, full at 1. What has no flow is black."""
+    x, y = np.moveaxis(np.nan_to_num(flow), -1, 0)
+    hsv = [np.arctan2(y, x) / (2 * np.pi) % 1, np.hypot(x, y).clip(0, 1), np.isfinite(flow[..., 0])]
+    return (hsv_to_rgb(np.stack(hsv, axis=-1)) * 255).round().astype(np.uint8)
+
+
+def _depth_colours(depth: np.ndarray) -> np.ndarray:
+    shares = DEPTHS(np.nan_to_num(depth.ravel())).reshape(depth.shape)
+    return np.where(np.isinf(depth)[..., None], CLASS_COLOURS[0], DEPTH_COLOURS(shares, bytes=True)[..., :3])
+
+
+def _mark(frame: np.ndarray, focus: np.ndarray) -> None:
+    """At a homogeneous pixel: a ring if it is ahead and a cross if it is behind. Out of view, an arrow to its side."""
+    middle = (np.array(frame.shape[1::-1]) - 1) / 2
+    offset = focus[:2] - middle * focus[2]
+    if (np.abs(offset) < abs(focus[2]) * (middle + 0.5)).all():
+        centre, turns = focus[:2] / focus[2], np.linspace(0, 2 * np.pi, 33)
+        ring = np.column_stack([np.cos(turns), np.sin(turns)])
+        strokes = [centre + RADIUS * one for one in ([ring] if focus[2] > 0 else [ring[[4, 20]], ring[[12, 28]]])]
+    else:
+        along = offset / np.hypot(*offset)
+        tip = middle + along / (np.abs(along) / np.maximum(middle - 4, 1)).max()
+        back, aside = tip - RADIUS * along, RADIUS * 0.7 * along[::-1] * [1, -1]
+        strokes = [np.array([back + aside, tip, back - aside]), np.array([tip, tip - 2.2 * RADIUS * along])]
+    points = [(stroke * 2**FINE).round().astype(np.int32) for stroke in strokes]
+    for colour, thickness in (((255, 255, 255), 4), (MARK, 2)):
+        cv2.polylines(frame, points, False, colour, thickness, cv2.LINE_AA, FINE)

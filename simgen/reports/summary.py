@@ -1,0 +1,191 @@
+"""What `inspect` says of a corpus, as plain values and as text.
+
+A manifest's configuration is never validated as a whole, since that would run any Python world that it names.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shards.manifest import SPLITS, Manifest
+from simgen.reports.sample import Entry
+from trajectories.distributions import Distribution
+from trajectories.motion import MotionSettings
+
+UNITS = {
+    "heading_yaw": "deg",
+    "heading_pitch": "deg",
+    "yaw_rate": "deg/s",
+    "pitch_rate": "deg/s",
+    "speed": "m/s",
+    "height": "m",
+    "gaze_pitch": "deg",
+}
+HARD_TO_PLACE = 0.9  # the share of places rejected past which clips come from few of them
+MOST_LISTED = 24
+
+Summary = dict[str, Any]
+
+
+def label_values(sample: list[Entry]) -> dict[str, np.ndarray]:
+    """Each part of the motion that the corpus has, in `UNITS`."""
+    found = {name: np.array([getattr(entry.motion, name) for entry in sample]) for name in UNITS}
+    found = {name: np.degrees(values) if "deg" in UNITS[name] else values for name, values in found.items()}
+    return {name: values[np.isfinite(values)] for name, values in found.items() if np.isfinite(values).any()}
+
+
+def configured(manifest: Manifest) -> dict[str, Distribution]:
+    """The distributions of motion, which an imported corpus does not have."""
+    if "motion" not in manifest.config:
+        return {}
+    return {key.removesuffix("_deg"): one for key, one in MotionSettings.parse(manifest.config["motion"])}
+
+
+def quantiles(name: str, distribution: Distribution) -> np.ndarray:
+    """Values that stand for a distribution evenly, as they would be labelled."""
+    values = np.array(distribution.values)
+    if distribution.family == "von_mises":  # scipy inverts this one point by point, which takes seconds
+        spread = min(180, 8 * math.degrees(values[1] ** -0.5))
+        grid = values[0] + np.linspace(-spread, spread, 2001)
+        shares = np.cumsum(density := distribution.law.pdf(grid)) - density / 2
+        values = np.interp((np.arange(20_000) + 0.5) / 20_000 * density.sum(), shares, grid)
+    elif distribution.family != "choice":
+        values = distribution.law.ppf((np.arange(20_000) + 0.5) / 20_000)
+    return values - 360 * np.round(values / 360) if name == "heading_yaw" else values
+
+
+def condition_values(sample: list[Entry]) -> dict[str, list[Any]]:
+    values: dict[str, list[Any]] = {}
+    for entry in sample:
+        for name, value in entry.conditions.items():
+            values.setdefault(name, []).append(value)
+    return values
+
+
+def summarise(manifest: Manifest, sample: list[Entry]) -> Summary:
+    laws = configured(manifest)
+    summary = {
+        "complete": manifest.complete,
+        "clips": manifest.clips,
+        "shards": len(manifest.shards),
+        "bytes": sum(shard.bytes for shard in manifest.shards),
+        "splits": {split: sum(one.clips for one in manifest.shards if one.split == split) for split in SPLITS},
+        "camera": manifest.camera.model_dump(),
+        "codec": manifest.config.get("codec", "png"),
+        "outputs": list(manifest.config.get("outputs", ())),
+        "sampled": len(sample),
+        "labels": {
+            name: {"unit": UNITS[name], **_spread(values)}
+            | {"configured": _spread(quantiles(name, laws[name])) if laws else None}
+            for name, values in label_values(sample).items()
+        },
+        "environments": _environments(manifest),
+        "conditions": {name: _mix(values) for name, values in condition_values(sample).items()},
+    }
+    return summary | {"warnings": _warnings(manifest, sample, summary)}
+
+
+def _spread(values: Any) -> dict[str, float]:
+    values = np.asarray(values, float)
+    return {
+        "mean": values.mean().item(),
+        "sd": values.std().item(),
+        "min": values.min().item(),
+        "max": values.max().item(),
+    }
+
+
+def _mix(values: list[Any]) -> dict[str, Any]:
+    """The spread of a number that takes many values, or else each value's share."""
+    if all(isinstance(value, int | float) for value in values) and len(set(values)) > 6:
+        return _spread(values)
+    counts = Counter(f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)
+    return {"shares": {value: count / len(values) for value, count in counts.most_common(MOST_LISTED)}}
+
+
+def _environments(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """Counted over the whole corpus. Where nothing was placed, as in an imported one, nothing was rejected."""
+    entries = {str(entry.get("name")): entry for entry in manifest.config.get("environments", ())}
+    clips = Counter(dict.fromkeys(entries, 0))
+    for shard in manifest.shards:
+        clips.update(shard.environments)
+    weights, rejections = sum(entry.get("weight", 1) for entry in entries.values()), manifest.rejections
+    return {
+        name: {
+            "clips": count,
+            "share": count / max(manifest.clips, 1),
+            "configured_share": entries[name].get("weight", 1) / weights if name in entries else None,
+            "rejections": rejections.get(name),
+            "rejection_rate": rejections[name] / max(rejections[name] + count, 1) if name in rejections else None,
+            "sha256": entries.get(name, {}).get("sha256") or {},
+        }
+        for name, count in clips.items()
+    }
+
+
+def _warnings(manifest: Manifest, sample: list[Entry], summary: Summary) -> list[str]:
+    warnings = []
+    if not manifest.complete:
+        warnings.append(
+            f"This corpus is unfinished, with {manifest.clips:,} of {manifest.config.get('clips', 0):,} clips so far. "
+            "Rerun the command that began it."
+        )
+    if wrong := [entry.key for entry in sample if not entry.agrees]:
+        warnings.append(f"In {len(wrong):,} sampled clips, such as {wrong[0]}, the labels disagree with the poses.")
+    for name, environment in summary["environments"].items():
+        if (rate := environment["rejection_rate"] or 0) > HARD_TO_PLACE:
+            warnings.append(
+                f"In {name}, {rate:.0%} of places were rejected, so its clips come from its most open parts."
+            )
+    return warnings
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def describe_mix(mix: dict[str, Any]) -> str:
+    if "shares" not in mix:
+        return f"{mix['min']:.3g} to {mix['max']:.3g}, mean {mix['mean']:.3g}"
+    return ", ".join(value if share == 1 else f"{value} ({share:.0%})" for value, share in mix["shares"].items())
+
+
+def describe_clips(summary: Summary) -> str:
+    camera, truth = summary["camera"], "".join(f", {output}" for output in summary["outputs"])
+    return (
+        f"{camera['frames']} frames of {camera['width']}x{camera['height']} at {camera['fps']:g} a second, "
+        f"{camera['fov_deg']:g} degrees wide; {summary['codec']}{truth}"
+    )
+
+
+def as_text(name: str, summary: Summary) -> str:
+    splits = ", ".join(f"{count:,} {split}" for split, count in summary["splits"].items())
+    lines = [
+        f"{name}: {summary['clips']:,} clips ({splits}) in {summary['shards']:,} shards, {summary['bytes'] / 1e6:,.1f} MB",
+        describe_clips(summary),
+        *(f"Warning: {warning}" for warning in summary["warnings"]),
+    ]
+    rows = [["environment", "clips", "share", "configured", "places rejected"]]
+    for environment, one in summary["environments"].items():
+        shares = (percent(one[key]) for key in ("share", "configured_share", "rejection_rate"))
+        rows.append([environment, f"{one['clips']:,}", *shares])
+    lines += ["", *_table(rows)]
+    if summary["sampled"]:
+        rows = [[f"in {summary['sampled']:,} clips", "mean", "SD", "min", "max", "configured mean", "SD"]]
+        for label, one in summary["labels"].items():
+            law = [f"{one['configured'][key]:z.2f}" if one["configured"] else "-" for key in ("mean", "sd")]
+            rows.append(
+                [f"{label}, {one['unit']}", *(f"{one[key]:z.2f}" for key in ("mean", "sd", "min", "max")), *law]
+            )
+        lines += ["", *_table(rows), ""]
+        lines += [f"{condition}: {describe_mix(mix)}" for condition, mix in summary["conditions"].items()]
+    # A stranger's names must not reach the terminal as escape codes
+    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines).rstrip()
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
