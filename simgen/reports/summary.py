@@ -163,8 +163,9 @@ def describe_clips(summary: Summary) -> str:
 
 def as_text(name: str, summary: Summary) -> str:
     splits = ", ".join(f"{count:,} {split}" for split, count in summary["splits"].items())
+    size = f"{summary['shards']:,} shards, {summary['bytes'] / 1e6:,.1f} MB"
     lines = [
-        f"{name}: {summary['clips']:,} clips ({splits}) in {summary['shards']:,} shards, {summary['bytes'] / 1e6:,.1f} MB",
+        f"{name}: {summary['clips']:,} clips ({splits}) in {size}",
         describe_clips(summary),
         *(f"Warning: {warning}" for warning in summary["warnings"]),
     ]
