@@ -11,8 +11,8 @@ def blur(x: Tensor) -> Tensor:
     x = x.permute(0, 2, 3, 4, 1)  # as it lies in memory
     for axis in (2, 3):
         n = x.shape[axis]
-        reflected = (n - 1 - (n - 1 - torch.arange(-2, n + 2, device=x.device).abs()).abs()).clamp(min=0)
-        padded = torch.cat([x.index_select(axis, reflected[:2]), x, x.index_select(axis, reflected[-2:])], axis)
+        edges = [x.narrow(axis, max(0, min(i, n - 1)), 1) for i in (2, 1, n - 2, n - 3)]
+        padded = torch.cat([*edges[:2], x, *edges[2:]], axis)
         x = padded.narrow(axis, 0, n) * taps[0]
         for shift in range(1, 5):
             x.addcmul_(padded.narrow(axis, shift, n), taps[shift])
