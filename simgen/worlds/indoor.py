@@ -38,7 +38,7 @@ def indoor(
     rng: np.random.Generator,
     density: Density = 1,
     room_size: Annotated[float, Field(ge=4.5, le=20, description="A room's shorter side, in metres")] = 5.5,
-    ceiling: Annotated[float, Field(ge=2.4, le=10, description="Its height, in metres")] = 2.9,
+    ceiling: Annotated[float, Field(ge=2.4, le=10, description="Its height, in metres")] = 3.1,
 ) -> World:
     world, plan, bay = World("indoors"), _plan(rng), room_size / 2
     bays = np.argwhere(plan != OUTSIDE)
