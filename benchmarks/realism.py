@@ -4,7 +4,6 @@ python benchmarks/realism.py dorsalnet-published.pt [WORLD ...] [--clips 400] [-
 """
 
 import argparse
-import time
 from itertools import islice
 
 import numpy as np
@@ -30,20 +29,6 @@ def score(model, config, clips):
     return dict(zip(SHOWN, map(linregress, np.transpose(truths), np.transpose(guesses)), strict=True))
 
 
-def costs(configs, rounds=5, clips=40):
-    """Each configuration's median CPU milliseconds to build a world and to make a clip, taking turns."""
-    workers, times = [Worker(config) for config in configs], np.empty((rounds + 1, len(configs), 2))
-    for turn in range(rounds + 1):  # the first fills the caches
-        for number, worker in enumerate(workers):
-            made = worker.clips("test", range(256 * (turn + 1), 256 * (turn + 1) + clips + 1))
-            start = time.process_time()
-            next(made)
-            built = time.process_time()
-            each = sum(1 for _ in made) ** -1 * (time.process_time() - built)
-            times[turn, number] = built - start - each, each
-    return 1000 * np.median(times[1:], axis=0)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint")
@@ -53,11 +38,11 @@ def main():
     parser.add_argument("--set", action="append", default=[])
     options = parser.parse_args()
     model, overrides = dorsalnet.load(options.checkpoint), parse_assignments(options.set)
-    configs = [simgen.load_config(world=world, seed=options.seed, overrides=overrides) for world in options.worlds]
-    print(f"| World | {' | '.join(SHOWN.values())} | Build, ms | Clip, ms |\n{'|---' * (len(SHOWN) + 3)}|")
-    for world, config, (build, clip) in zip(options.worlds, configs, costs(configs), strict=True):
+    print(f"| World | {' | '.join(SHOWN.values())} |\n{'|---' * (len(SHOWN) + 1)}|")
+    for world in options.worlds:
+        config = simgen.load_config(world=world, seed=options.seed, overrides=overrides)
         cells = [f"{fit.rvalue:.3f} ({fit.slope:.2f})" for fit in score(model, config, options.clips).values()]
-        print(f"| `{world}` | {' | '.join(cells)} | {build:.0f} | {clip:.1f} |", flush=True)
+        print(f"| `{world}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from simgen.worlds.shapes import blob, sheet
 from simgen.worlds.world import World
 
 EYE = np.array([0, 0, 1.7])  # from here every dot looks the same size
-NEAREST, WALKED = 1.0, 0.5
-COUNTS = {"cloud": 1000, "ground": 700}
+WALKED = 0.5
+LAYOUTS = {"cloud": (1000, 1.5), "ground": (700, 0.7)}  # how many dots, and the metres to the nearest
 
 _DOT, _DARK = Material("object"), Material("ground", (0, 0, 0))
 
@@ -27,9 +27,10 @@ def dots(
     """Dots are balls, as wide as they are far, so that size says little of depth. Their distances are uniform."""
     world = World("void")
     world.stand_on(sheet(2 * WALKED, 2 * WALKED, _DARK))
-    count = round(COUNTS[layout] * density)
+    usual, nearest = LAYOUTS[layout]
+    count = round(usual * density)
     away = rng.normal(size=(count, 3))
-    distances = rng.uniform(NEAREST, depth, (count, 1))
+    distances = rng.uniform(nearest, depth, (count, 1))
     if layout == "ground":
         world.add(sheet(20_000, 20_000, _DARK, cells=8))
         centres = unit(away * [1, 1, 0]) * distances

@@ -103,6 +103,13 @@ def test_dots_fill_the_view_or_lie_on_a_black_plane(film):
     assert np.median(ground.rgb[ground.segmentation == CLASSES.index("ground")]) == 0
 
 
+@pytest.mark.parametrize(("frames", "most"), [(10, 0.05), (40, 5)])
+def test_dots_are_seldom_in_the_way(frames, most):
+    """Each rejection clears dots from the path, which would be a cue to heading in a single frame."""
+    config = simgen.load_config({"camera": {"width": 16, "height": 16, "frames": frames}}, world="dots")
+    assert np.mean([rejected for _, rejected in Worker(config).clips("train", range(32, 72))]) < most
+
+
 def roughness(clips):
     """How much the nearest ground changes from pixel to pixel."""
     return np.mean([np.abs(np.diff(clip.rgb[0, -12:].astype(float), axis=1)).mean() for clip in clips])
