@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dorsalnet.analyses.baselines import open_model
@@ -19,8 +20,8 @@ from shards.dataset import ClipDataset
 from shards.store import Location
 from shards.stream import ClipStream
 from train.evaluation import BATCH_PIXELS, Evaluation
-from train.hardware import pick_device
-from train.metrics import cross_entropy
+from train.hardware import keep_freed_memory, pick_device
+from train.metrics import cross_entropy, error
 from train.report import number, table
 from trajectories.motion import LABELS
 from trajectories.settings import tidy
@@ -28,6 +29,7 @@ from trajectories.settings import tidy
 log = logging.getLogger(__name__)
 
 EPOCHS, PATIENCE, LEARNING_RATE = 50, 8, 0.01
+SMOOTHING = 0.7  # in SDs of the label
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ def linear_probe(
     `model` returns named layers, or is a name that `dorsalnet.analyses.open_model` opens. It needs no head.
     """
     split, place = tidy(split), pick_device(device)
+    if place.type == "cpu":
+        keep_freed_memory()
     datasets = {name: ClipDataset(corpus, name) for name in dict.fromkeys([split, "val", "train"])}
     subject = Subject((copy.deepcopy(model) if isinstance(model, nn.Module) else open_model(model)).to(place), layers)
     features = _features(subject, datasets, watch)
@@ -122,15 +126,15 @@ def _fit(
     mean, spread = train.mean(0), train.std(0, correction=0)
     spread += 0.01 * spread.max() + 1e-12  # a channel that is all but dead stays small
 
-    def logits(features: Tensor, weights: Tensor) -> Tensor:
-        standard = (features - mean) / spread
-        return (
-            torch.addmm(weights[0].flatten(), standard, weights[1:].flatten(1)).unflatten(1, (len(TARGETS), COUNT)).mT
-        )
+    smoothing = torch.stack([_smoothing(target, bins[target], labels[target]) for target in TARGETS])
+    counts = torch.stack([bins[target].index(labels[target]).bincount(minlength=COUNT) for target in TARGETS])
+    guess = (counts + 0.1).log()
 
-    weights = torch.zeros(1 + train.shape[1], len(TARGETS), COUNT)
-    for i, target in enumerate(TARGETS):  # start from guessing
-        weights[0, i] = (bins[target].index(labels[target]).bincount(minlength=COUNT) + 0.1).log()
+    def logits(features: Tensor, weights: Tensor) -> Tensor:
+        standard = F.pad((features - mean) / spread, (0, 1), value=1)
+        return (standard @ (weights @ smoothing) + guess[:, None]).permute(1, 2, 0)
+
+    weights = torch.zeros(len(TARGETS), train.shape[1] + 1, COUNT)
     best, best_loss, improved = weights.clone(), torch.full((len(TARGETS),), torch.inf), 0
     optimiser = torch.optim.Adam([weights.requires_grad_()], LEARNING_RATE)
     generator, batch_size = torch.Generator().manual_seed(0), min(256, max(16, len(train) // 32))
@@ -138,7 +142,7 @@ def _fit(
         with torch.no_grad():
             loss = cross_entropy(logits(val, weights), bins, val_labels).nanmean(0)
             if (better := loss < best_loss).any():
-                best[:, better], best_loss[better], improved = weights[:, better], loss[better], epoch
+                best[better], best_loss[better], improved = weights[better], loss[better], epoch
         if epoch == EPOCHS or epoch - improved == PATIENCE:
             break
         for rows in torch.randperm(len(train), generator=generator).split(batch_size):
@@ -147,3 +151,9 @@ def _fit(
             cross_entropy(logits(train[rows], weights), bins, batch).mean().backward()
             optimiser.step()
     return lambda features: logits(features, best), best_loss[best_loss.isfinite()].mean().item()
+
+
+def _smoothing(target: str, bins: Bins, labels: Tensor) -> Tensor:
+    """A bump (72, 72) about each bin. Weights are sums of these, so that a broad trend needs few clips to show."""
+    width = SMOOTHING * labels.std(correction=0).clamp(min=bins.width)
+    return (-0.5 * (error(target, bins.centres()[:, None], bins.centres()) / width) ** 2).clamp(min=-30).softmax(1)

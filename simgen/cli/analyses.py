@@ -1,6 +1,7 @@
 """Commands that measure a network."""
 
 import logging
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -52,6 +53,7 @@ def probe(
 
     Change the stimuli with, for example, --set directions=24 or --set 'wavelengths=[4, 8, 16]'.
     """
+    _prepare()
     from dorsalnet import analyses
     from simgen.overrides import overlay, parse_assignments, read_toml
     from simgen.reports import folder
@@ -102,6 +104,7 @@ def features(
     device: Device = "auto",
 ) -> None:
     """Save a model's layers for a video, at the model's size and frame rate."""
+    _prepare()
     from dorsalnet.analyses import save_features
 
     sides = re.fullmatch(r"(\d+) *x *(\d+)", (size or "").strip().lower())
@@ -137,6 +140,7 @@ def align(
     device: Device = "auto",
 ) -> None:
     """Predict recorded neurons from each layer of one or more models."""
+    _prepare()
     from dorsalnet import analyses
     from simgen.reports import folder
     from simgen.reports.alignment import NEURONS_FILE, write_alignment
@@ -152,13 +156,20 @@ def align(
     log.info("Report: %s", out / folder.REPORT)
 
 
-def _open(model: str, device: str) -> "nn.Module":
-    from dorsalnet.analyses import open_model
-
+def _prepare() -> None:
+    """To be called before torch is imported."""
+    # Threads that spin between many small operations take several times as long if any other program is running.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     _find_our_train()
-    from train.hardware import keep_freed_memory, pick_device
+    from train.hardware import keep_freed_memory
 
     keep_freed_memory()
+
+
+def _open(model: str, device: str) -> "nn.Module":
+    from dorsalnet.analyses import open_model
+    from train.hardware import pick_device
+
     return open_model(model).to(pick_device(device.strip().lower()))
 
 

@@ -42,8 +42,8 @@ def optimal_stimuli(subject: Subject, name: str, window: Size, units: int, itera
     waiting = torch.arange(units)
     for spread in (0.04, 0.4, 0.6):  # a unit that faint noise leaves silent has no gradient: try stronger noise
         start = spread * torch.randn(len(waiting), *shape, generator=generator)
-        movies[waiting] = found = _ascend(subject, name, window, waiting, start, iterations, generator)
-        waiting = waiting[(found == start).flatten(1).all(1)]
+        movies[waiting], driven = _ascend(subject, name, window, waiting, start, iterations, generator)
+        waiting = waiting[~driven]
         if not len(waiting):
             break
     movies[waiting] = 0
@@ -53,15 +53,17 @@ def optimal_stimuli(subject: Subject, name: str, window: Size, units: int, itera
 @torch.enable_grad()
 def _ascend(
     subject: Subject, name: str, window: Size, units: Tensor, start: Tensor, iterations: int, generator: torch.Generator
-) -> Tensor:
-    logits = start.clone().requires_grad_()
+) -> tuple[Tensor, Tensor]:
+    """The movies before their sigmoid, and which units still had a gradient in the second half of the steps."""
+    logits, driven = start.clone().requires_grad_(), torch.zeros(len(units), dtype=torch.bool)
     optimiser = torch.optim.Adam([logits], lr=0.05, maximize=True)
-    for _ in steps(range(iterations), f"Optimal stimuli for {name}"):
+    for step in steps(range(iterations), f"Optimal stimuli for {name}"):
         clips = 255 * _shake(logits.sigmoid(), window, generator).movedim(2, -1)
         responses = centre(subject.layers(clips, [name])[name])[torch.arange(len(units)), units]
         (logits.grad,) = torch.autograd.grad(responses.mean(-1).sum(), logits)  # leaves the model's own gradients alone
         optimiser.step()
-    return logits.detach()
+        driven |= logits.grad.flatten(1).any(1) & (step >= iterations // 2)
+    return logits.detach(), driven
 
 
 def _shake(movies: Tensor, window: Size, generator: torch.Generator) -> Tensor:
