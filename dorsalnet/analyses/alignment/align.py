@@ -156,7 +156,8 @@ def compare(
     scales: Iterable[float] = (1,),
 ) -> dict[str, Alignment]:
     """`align` each model at each scale. A model that has none of the `layers` is fitted from all of its own."""
-    subjects, asked, scales = {name: Subject(model) for name, model in models.items()}, list(layers or []), list(scales)
+    subjects, scales = {name: Subject(model) for name, model in models.items()}, list(scales)
+    asked = [layers] if isinstance(layers, str) else list(layers or [])
     check_names(asked, [layer for subject in subjects.values() for layer in subject.names])
     for subject, scale in itertools.product(subjects.values(), scales):
         _scaled(subject.size, scale)  # to fail now, and not after the first fits

@@ -38,10 +38,10 @@ class Recordings:
             raise InputError(f"There are {len(self.names)} `names` for {neurons} neurons.")
         if np.isinf(self.responses).any():
             raise InputError("The responses hold infinity. Mark a missing response with NaN.")
-        if not self.tests.any():
-            raise InputError("No sample with a response is in the test set. Mark some, or leave `test` out.")
         if (fewest := (~self.tests).sum(1).min()) < FEWEST_SAMPLES:
             raise InputError(f"Only {fewest} samples are left to train on. At least {FEWEST_SAMPLES} are needed.")
+        if not self.tests.any():
+            raise InputError("No sample with a response is in the test set. Mark some in `test`.")
 
     @classmethod
     def from_movie(

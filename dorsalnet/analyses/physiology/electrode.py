@@ -19,10 +19,11 @@ def record(subject: Subject, stimuli: np.ndarray) -> dict[str, np.ndarray]:
     return subject.read(pixels[..., None].expand(*pixels.shape, 3), centre)
 
 
-def receptive_windows(subject: Subject) -> dict[str, Size]:
-    """For each layer, the smallest central window on which it answers noise as on the whole screen, to 1e-5.
+def receptive_windows(subject: Subject) -> tuple[Size, dict[str, Size]]:
+    """The smallest central window on which all layers answer noise as on the whole screen, and that for each alone.
 
-    This is found by trial, so it holds for any architecture. A layer that sees everything gets the whole screen.
+    They are found by trial, so they hold for any architecture. The first can exceed all the others: on another
+    layer's window, a layer with a long stride may have a different unit at its centre.
     """
     height, width = subject.size
     noise = 255 * torch.rand((2, 10, height, width, 3), generator=torch.Generator().manual_seed(0))
@@ -34,14 +35,16 @@ def receptive_windows(subject: Subject) -> dict[str, Size]:
             cropped = subject.read(noise[:, :, top : height - top, left : width - left], centre)
         except (RuntimeError, ValueError, AssertionError):  # the model cannot take this size
             continue
-        for name, expected in whole.items():
-            if cropped[name].shape == expected.shape and _same(cropped[name], expected):
-                windows.setdefault(name, (height - 2 * top, width - 2 * left))
-        if len(windows) == len(whole):
-            break
-    return {name: windows.get(name, subject.size) for name in whole}
+        window, served = (
+            (height - 2 * top, width - 2 * left),
+            [name for name in whole if _same(cropped[name], whole[name])],
+        )
+        windows = dict.fromkeys(served, window) | windows
+        if len(served) == len(whole):
+            return window, {name: windows[name] for name in whole}
+    return subject.size, {name: windows.get(name, subject.size) for name in whole}
 
 
 def _same(cropped: np.ndarray, whole: np.ndarray) -> bool:
     """A layer that noise does not move proves nothing."""
-    return bool(np.abs(cropped - whole).max() < 1e-5 * np.ptp(whole, axis=(0, 2)).max())
+    return cropped.shape == whole.shape and bool(abs(cropped - whole).max() < 1e-5 * np.ptp(whole, axis=(0, 2)).max())

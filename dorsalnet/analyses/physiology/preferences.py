@@ -11,6 +11,7 @@ from dorsalnet.analyses.physiology.electrode import centre, record
 from dorsalnet.analyses.physiology.stimuli import Size, dot_paths, draw_dots, grid_field
 from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject
+from dorsalnet.errors import InputError
 
 CELL = 4  # pixels between the independent vectors of a random field
 FIELD_SD = 50  # in the paper's units, which decide how much the logarithm compresses
@@ -60,6 +61,8 @@ def _ascend(
     for step in steps(range(iterations), f"Optimal stimuli for {name}"):
         clips = 255 * _shake(logits.sigmoid(), window, generator).movedim(2, -1)
         responses = centre(subject.layers(clips, [name])[name])[torch.arange(len(units)), units]
+        if not responses.requires_grad:
+            raise InputError(f"No gradient passes from {name} to the model's input, so it has no optimal stimuli.")
         (logits.grad,) = torch.autograd.grad(responses.mean(-1).sum(), logits)  # leaves the model's own gradients alone
         optimiser.step()
         driven |= logits.grad.flatten(1).any(1) & (step >= iterations // 2)

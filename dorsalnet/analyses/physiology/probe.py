@@ -99,8 +99,7 @@ def probe(
     for name in {"separability", "separability_sd", "cka", "settings", "analysis", "model"} & {*subject.names}:
         raise InputError(f"The summary has a key {name!r} of its own. Give that layer another name.")
     on_clips = None if clips is None else _clip_responses(subject, clips)
-    windows = receptive_windows(subject)
-    window = max(windows.values())
+    window, windows = receptive_windows(subject)
     rng = np.random.default_rng(settings.seed)
     gratings, plaids = _grating_tuning(subject, window, settings)
     flow = _flow_tuning(subject, window, settings, rng)

@@ -97,10 +97,10 @@ def test_spirals_start_at_expansion_and_turn_anticlockwise():
 
 def test_each_window_is_the_receptive_field_and_changes_no_response():
     subject = Subject(open_model("untrained"))
-    windows = receptive_windows(subject)
+    window, windows = receptive_windows(subject)
     assert [side for side, _ in windows.values()][:4] == [8, 8, 24, 32]  # for fields of 7, 7, 19 and 27
     paths = stimuli.dot_paths(stimuli.flow_field("spiral", 1, 0.1), 8, (112, 112), 9, 6, np.random.default_rng(0))[:1]
-    cropped, whole = (record(subject, stimuli.draw_dots(paths, size, 0.5)) for size in (windows["layer5"], (112, 112)))
+    cropped, whole = (record(subject, stimuli.draw_dots(paths, size, 0.5)) for size in (window, (112, 112)))
     for name in windows:
         np.testing.assert_allclose(cropped[name], whole[name], atol=1e-5)
 
@@ -113,7 +113,16 @@ def test_a_layer_that_sees_everything_gets_the_whole_screen():
             x = clips.movedim(-1, 1)
             return {"local": x, "global": x - x.mean((3, 4), keepdim=True), "dead": 0 * x}
 
-    assert receptive_windows(Subject(Normalising())) == {"local": (12, 12), "global": (20, 36), "dead": (20, 36)}
+    assert receptive_windows(Subject(Normalising()))[1] == {"local": (12, 12), "global": (20, 36), "dead": (20, 36)}
+
+
+def test_the_shared_window_keeps_every_layers_own_central_unit():
+    class Strided(nn.Module):
+        def forward(self, clips):
+            x = clips.movedim(-1, 1)
+            return {"sparse": x[..., ::8, ::8], "wide": x.roll(9, -1)}
+
+    assert receptive_windows(Subject(Strided())) == ((32, 32), {"sparse": (16, 16), "wide": (24, 24)})
 
 
 def test_probing_leaves_a_model_in_training_as_it_was():
