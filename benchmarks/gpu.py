@@ -9,13 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 
 import numpy as np
 from numba import cuda
 
 import simgen
 from shards.store import Store
-from simgen.gpu_pool import write_in_processes
+from simgen.gpu_pool import GpuPool
 from simgen.machine import cores
 from simgen.plan import plan_jobs
 from simgen.render.cuda_simulator import Painter
@@ -58,7 +59,8 @@ def corpus(folder):
             print(f"simgen generate --device cuda, {run} run: {seconds:.1f} s for {simgen.verify(out).clips:,} clips")
     out, config = tempfile.mkdtemp(dir=folder), simgen.load_config()
     start = time.perf_counter()
-    list(write_in_processes(config, Store(out), plan_jobs(config), cores()))
+    with closing(GpuPool(config, cores())) as pool:
+        list(pool.write_all(Store(out), plan_jobs(config)))
     print(f"The same shards from {cores()} processes without the GPU: {time.perf_counter() - start:.1f} s")
     shutil.rmtree(out)
 

@@ -1,7 +1,7 @@
-"""Keeping one GPU busy. It draws a clip some fifty times faster than a core can place and encode one, so a worker
-that has a GPU spreads its shards over a process for each core. They all share that GPU."""
+"""Keeping one GPU busy. It draws a clip far faster than a core can place and encode one, so a worker that has a GPU
+spreads its shards over a process for each core. They all share that GPU."""
 
-from collections.abc import Generator
+import signal
 
 from joblib.externals.loky import ProcessPoolExecutor, as_completed
 
@@ -9,9 +9,11 @@ from shards.store import Store
 from simgen.config import Config
 from simgen.machine import cores
 from simgen.plan import Job
-from simgen.worker import Report, Worker
+from simgen.worker import Report, Reports, Worker
 
+MOST_PROCESSES = 16
 PROCESS_BYTES = 2**30  # of the GPU's memory: a context, a world and a batch
+IDLE_SECONDS = 20  # after which a process ends, as it must if the run was killed
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 _worker: Worker  # in each process of the pool
@@ -20,24 +22,29 @@ _worker: Worker  # in each process of the pool
 def gpu_processes() -> int:
     from numba import cuda
 
-    return min(cores(), int(cuda.current_context().get_memory_info().free) // PROCESS_BYTES)
+    room = int(cuda.current_context().get_memory_info().free) // PROCESS_BYTES
+    return max(1, min(cores(), room, MOST_PROCESSES))
 
 
-def write_in_processes(
-    config: Config, store: Store, jobs: list[Job], count: int
-) -> Generator[tuple[Job, Report], None, None]:
-    # Unlike multiprocessing, loky does not run the user's script again in each process.
-    pool = ProcessPoolExecutor(count, initializer=_start, initargs=(config,), env=ONE_THREAD)
-    try:
-        pending = {pool.submit(_write, store, job): job for job in jobs}
+class GpuPool:
+    def __init__(self, config: Config, count: int) -> None:
+        # Unlike multiprocessing, loky does not run the user's script again in each process.
+        self._pool = ProcessPoolExecutor(
+            count, initializer=_start, initargs=(config,), env=ONE_THREAD, timeout=IDLE_SECONDS
+        )
+
+    def write_all(self, store: Store, jobs: list[Job]) -> Reports:
+        pending = {self._pool.submit(_write, store, job): job for job in jobs}
         for done in as_completed(pending):
             yield pending.pop(done), done.result()
-    finally:
-        pool.shutdown(kill_workers=True)
+
+    def close(self) -> None:
+        self._pool.shutdown(kill_workers=True)
 
 
 def _start(config: Config) -> None:
     global _worker
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the run answers Ctrl-C, and then ends this process
     _worker = Worker(config)
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import groupby, islice
+from typing import Any
 
 from shards.clip import Clip, clip_key, describe
 from shards.manifest import Shard, Split
@@ -31,15 +32,18 @@ class Worker:
     def __init__(self, config: Config, number: int = 0) -> None:
         self.config, self.number = config, number
         self.simulators: dict[str, Simulator] = {}
+        self._gpu_pool: Any = None
 
     def write_all(self, store: Store, jobs: list[Job]) -> Reports:
         """Write some shards, in any order. Each one's last report is its entry in the manifest."""
-        if self.config.device == "cuda" and all(one.simulator == "embedded" for one in self.config.environments):
-            from simgen.gpu_pool import gpu_processes, write_in_processes
+        config = self.config
+        embedded = all(environment.simulator == "embedded" for environment in config.environments)
+        if config.device == "cuda" and embedded and sum(len(job.indices) for job in jobs) > config.shard_size:
+            from simgen.gpu_pool import GpuPool, gpu_processes
 
-            if (count := min(gpu_processes(), len(jobs))) > 1:
-                yield from write_in_processes(self.config, store, jobs, count)
-                return
+            self._gpu_pool = self._gpu_pool or GpuPool(config, min(gpu_processes(), len(jobs)))
+            yield from self._gpu_pool.write_all(store, jobs)
+            return
         for job in jobs:
             with closing(self.write(store, job)) as reports:
                 yield from ((job, report) for report in reports)
@@ -74,6 +78,8 @@ class Worker:
                 yield from made
 
     def close(self) -> None:
+        if self._gpu_pool:
+            self._gpu_pool.close()
         while self.simulators:
             self.simulators.popitem()[1].close()
 
