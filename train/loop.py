@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 LOOK_STEPS = 10  # between looks at the clock and for a signal
 RECORD_STEPS = 50
 CHECKPOINT_SECONDS = 60.0
-COMPILE_CLIPS = 2_000_000  # the length of run from which compiling repays its time
 
 Watcher = Callable[[int, int, str], None]
 """Is told the clips done, the clips in the whole run, and a note."""
@@ -83,9 +82,7 @@ class Trainer:
 
         seed_generators(settings.seed, ranks.device)
         self.objective = SelfMotion(settings, training, validation).to(ranks.device)
-        worthwhile = ranks.device.type == "cuda" and self.clips - self.state.clips >= COMPILE_CLIPS
-        compiled = worthwhile if settings.compile == "auto" else settings.compile
-        self.stepper = Stepper(self.objective, settings, ranks, compiled=bool(compiled))
+        self.stepper = Stepper(self.objective, settings, ranks)
         if tensors:
             self.stepper.load_state_dict(tensors)
         if ranks.anyone(self.state.step == 0) and ranks.anyone(self.state.step > 0):
@@ -96,7 +93,7 @@ class Trainer:
             folder.begin(settings, training, self.state)
             if tensors:  # in case the run was killed between its checkpoint and this file
                 dorsalnet.save(self.objective.model, folder.folder / LAST)
-            self._announce(bool(compiled))
+            self._announce()
 
     def run(self, watch: Watcher | None) -> None:
         state, batches, ranks = self.state, self.batches, self.ranks
@@ -180,7 +177,7 @@ class Trainer:
         if not finite:
             raise RunError(f"Training diverged by step {self.state.step:,}. Start again with a lower learning_rate.")
 
-    def _announce(self, compiled: bool) -> None:
+    def _announce(self) -> None:
         if self.state.step == self.steps:
             log.info("%s is finished. To train it further, raise epochs.", self.folder.store)
             return
@@ -191,7 +188,7 @@ class Trainer:
             self.ranks.device.type,
             f" x {self.ranks.count}" if self.ranks.count > 1 else "",
             "bfloat16" if self.stepper.bfloat16 else "float32",
-            ", compiled (the first step is slow)" if compiled else "",
+            ", compiled (the first step is slow)" if self.settings.compile else "",
             f"decoded once and kept in {'GPU ' if kept.type == 'cuda' else ''}memory" if kept else "streamed",
         )
 

@@ -54,7 +54,7 @@ class TrainSettings(Settings):
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
-    compile: bool | Literal["auto"] = "auto"
+    compile: bool = False
     cache: bool = True
     workers: int = Field(0, ge=0, le=1024)
 

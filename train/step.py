@@ -1,6 +1,7 @@
 """One step of training: gradients, their mean over the ranks, and the update."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -21,7 +22,7 @@ class Stepper:
     from CUDA graphs, and compiled if asked. The two odd batches of an epoch run as they are.
     """
 
-    def __init__(self, objective: Objective, settings: TrainSettings, ranks: Ranks, *, compiled: bool) -> None:
+    def __init__(self, objective: Objective, settings: TrainSettings, ranks: Ranks) -> None:
         self.objective, self.ranks, device = objective, ranks, ranks.device
         self.bfloat16 = has_bfloat16(device) if settings.precision == "auto" else settings.precision == "bfloat16"
         self.rate = torch.zeros((), device=device)
@@ -33,11 +34,10 @@ class Stepper:
             parameter.grad = gradient.view_as(parameter)
 
         self.usual_size = len(range(ranks.rank, settings.batch_size, ranks.count))
-        loss = torch.compile(objective.loss, dynamic=False) if compiled else objective.loss
+        loss = torch.compile(objective.loss, dynamic=False) if settings.compile else objective.loss
         self.usual: Callable[[Batch], None] = lambda batch: self._differentiate(loss, batch)
         self.update: Callable[[Batch], None] = lambda _: self._update()
         if device.type == "cuda":
-            torch.backends.cudnn.benchmark = True
             self.usual, self.update = Graphed(self.usual), Graphed(self.update)
         elif device.type == "cpu":
             keep_freed_memory()
@@ -104,11 +104,22 @@ class Graphed:
             self.inputs[name].copy_(tensor)
         if self.calls <= WARM_UP_CALLS:
             self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
+            with torch.cuda.stream(self.stream), _tuning_convolutions():
                 self.function(self.inputs)
             torch.cuda.current_stream().wait_stream(self.stream)
             return
         if self.calls == WARM_UP_CALLS + 1:
-            with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
+            capture = torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local")
+            with capture, _tuning_convolutions():
                 self.function(self.inputs)
         self.graph.replay()
+
+
+@contextmanager
+def _tuning_convolutions() -> Iterator[None]:
+    """Let cuDNN time its algorithms. That repays itself only for a shape that is replayed."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
