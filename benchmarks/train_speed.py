@@ -1,9 +1,10 @@
 """Clips a second of `simgen train`, beside a plain step of the same network on the same device.
 
-    python benchmarks/train_speed.py CORPUS [--seconds 10] [--set KEY=VALUE]...
+    python benchmarks/train_speed.py CORPUS [--seconds 10] [--cpu-time] [--set KEY=VALUE]...
 
 The plain step is full-frame float32 with PyTorch's defaults and Adam, on a batch that is already on the device: it
 pays for neither loading nor augmentation. The others are the real loop, from shards, with its records and checkpoints.
+`--cpu-time` runs on one thread and counts this process's CPU seconds, for a machine that is busy with other work.
 """
 
 import argparse
@@ -26,6 +27,8 @@ from train.settings import TrainSettings
 class Stopwatch:
     """Is told the clips done so far. Leaves out the warm-up, and raises `TimeoutError` once it has a rate."""
 
+    clock = time.perf_counter
+
     def __init__(self, device, seconds, warm_up):
         self.device, self.seconds, self.warm_up, self.start = device, seconds, warm_up, None
 
@@ -33,13 +36,13 @@ class Stopwatch:
         if self.start is None:
             if clips >= self.warm_up:
                 self.start = self.now(), clips
-        elif time.perf_counter() - self.start[0] > self.seconds:
+        elif self.clock() - self.start[0] > self.seconds:
             self.rate = (clips - self.start[1]) / (self.now() - self.start[0])
             raise TimeoutError
 
     def now(self):
         torch.get_device_module(self.device).synchronize()
-        return time.perf_counter()
+        return self.clock()
 
 
 def plain(corpus, device, seconds, batch=64):
@@ -79,7 +82,11 @@ def main():
     parser.add_argument("corpus")
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--set", action="append", default=[])
+    parser.add_argument("--cpu-time", action="store_true")
     arguments = parser.parse_args()
+    if arguments.cpu_time:
+        torch.set_num_threads(1)
+        Stopwatch.clock = time.process_time
     extra = parse_assignments(arguments.set)
     device = pick_device(extra.get("device", "auto"))
     print(torch.cuda.get_device_name() if device.type == "cuda" else f"{device}, {torch.get_num_threads()} threads")
