@@ -17,7 +17,7 @@ from simgen.worlds.parameters import Parameters
 from simgen.worlds.scenes.gltf import Gltf
 from simgen.worlds.scenes.looks import Textures, category
 from simgen.worlds.scenes.obj import Obj
-from simgen.worlds.scenes.parts import Files, Part, Reader, check_size
+from simgen.worlds.scenes.parts import MOST_TRIANGLES, Files, Part, Reader, check_size
 from simgen.worlds.scenes.places import LEVEL, Places, find_places
 from simgen.worlds.scenes.rays import Batch
 from simgen.worlds.scenes.survey import Survey, frame
@@ -28,7 +28,7 @@ from trajectories.errors import InputError
 log = logging.getLogger(__name__)
 
 READERS: dict[str, Callable[[Files], Reader]] = {".glb": Gltf, ".gltf": Gltf, ".obj": Obj}
-MOST_COPIED = 50_000  # triangles: a mesh whose instances would add more is stored once
+MOST_COPIED = 4_000_000  # triangles that copying out instances may add. The rest stay models, which vanish far away
 BATCH = 200_000  # triangles
 SPOT = np.array([[0, 0, 0], [1e-4, 0, 0], [0, 1e-4, 0]])  # a floor that is as good as a point
 
@@ -80,7 +80,14 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
     grain = settings.grain
     if grain is None and (grain := not any(part.look.picture or part.colours is not None for part in parts)):
         log.info("%s is all plain, which shows no motion, so it gets a grain (parameters.grain).", path.name)
-    pieces = [piece for part in parts for piece in _pieces(part, to_world, textures, bool(grain))]
+    parts.sort(key=lambda part: part.placed - len(part.faces))
+    room = min(MOST_COPIED, MOST_TRIANGLES - sum(len(part.faces) for part in parts))
+    copied = np.cumsum([part.placed - len(part.faces) for part in parts]) <= room
+    pieces = [
+        piece
+        for part, copy in zip(parts, copied, strict=True)
+        for piece in _pieces(part, to_world, textures, grain=bool(grain), copy=copy)
+    ]
     places = _stand(path, pieces, survey, settings)
 
     floors = _named_floors(path, pieces, settings.floor) if settings.floor else [places.points[:, None] + SPOT]
@@ -124,7 +131,7 @@ def _check(part: Part) -> None:
         raise ValueError(f"{name!r} has not as many normals, colours or texture coordinates as vertices")
 
 
-def _pieces(part: Part, to_world: np.ndarray, textures: Textures, grain: bool) -> Iterator[_Piece]:
+def _pieces(part: Part, to_world: np.ndarray, textures: Textures, *, grain: bool, copy: bool) -> Iterator[_Piece]:
     texture, uv = textures.on(part)
     if texture.holed and texture.image[..., 3].max() < 128:
         return
@@ -134,14 +141,14 @@ def _pieces(part: Part, to_world: np.ndarray, textures: Textures, grain: bool) -
         material = paint(kind, "plaster", part.look.colour, 3.0, two_sided=two_sided)
     name, matrices = f"{part.name} {part.look.name}", (to_world @ part.matrices)[:, :3]
     handedness = np.sign(np.linalg.det(matrices[..., :3]))
-    for mirrored in (False, True):
-        faces, mine = part.faces[:, ::-1] if mirrored else part.faces, matrices[(handedness < 0) == mirrored]
-        if (len(mine) - 1) * len(faces) > MOST_COPIED and handedness.all():
+    for sign in np.unique(handedness):
+        faces, mine = part.faces[:, ::-1] if sign < 0 else part.faces, matrices[handedness == sign]
+        if sign and not copy:
             # The first instance is the model, so that it is in metres and the others' matrices are nearly rotations
             first = np.column_stack([mine[0, :, :3], np.zeros(3)])[None]
             mesh = _mesh(part, faces, first, material, uv)
             yield _Piece(name, mesh, np.dstack([mine[..., :3] @ np.linalg.inv(first[0, :, :3]), mine[..., 3]]))
-        elif len(mine):
+        else:
             yield _Piece(name, _mesh(part, faces, mine, material, uv))
 
 
