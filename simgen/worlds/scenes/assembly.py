@@ -75,6 +75,8 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
         raise InputError(f"{path} has no triangles to draw. Points, lines and clear glass are left out.")
     check_size(path, sum(len(part.faces) for part in parts), sum(part.placed for part in parts))
     survey = Survey.of(parts)
+    if not survey.areas.any():
+        raise InputError(f"{path} has no triangles with any area. Check its nodes' scales.")
     to_world = frame(path, survey, settings.scale, settings.up)
     survey, textures = survey.moved(to_world), Textures(path, parts)
     grain = settings.grain

@@ -70,7 +70,7 @@ class Survey:
         tilted = self.areas[:, 2] < 0.996 * np.linalg.norm(self.areas, axis=1)
         if not tilted.any():
             return self.corners
-        return self.corners[tilted & (self.sizes <= max(30, 20 * np.quantile(self.sizes[tilted], 0.25)))]
+        return self.corners[tilted & (self.sizes <= max(30, 10 * np.quantile(self.sizes[tilted], 0.01)))]
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -92,33 +92,31 @@ def frame(scene: Path, survey: Survey, scale: float | None, up: str) -> np.ndarr
 
 
 def _up_axis(scene: Path, survey: Survey) -> str:
-    """y, unless the scene spreads along x and y as places do, or is an OBJ that stands on z = 0."""
-    low, high = survey.corners.min(axis=(0, 1)), survey.corners.max(axis=(0, 1))
-    (_, long, deep), (_, facing_y, facing_z) = high - low, survey.areas.sum(axis=0)
-    spreads = facing_z > 1.2 * facing_y and long > max(1.2 * deep, 3)
-    if scene.suffix.lower() != ".obj":
-        if spreads:
-            raise InputError(
-                f"{scene} seems to lie on its side: glTF has y up, but it spreads along x and y. If z is up, add "
-                "--set parameters.up=z. If it is right as it is, add --set parameters.up=y."
-            )
-        return "y"
-    on_y, on_z = (np.abs(low) <= 0.02 * (high - low))[1:]
-    if (spreads and (on_z or not on_y or long > 2 * deep)) or (on_z and not on_y and facing_y < 1.2 * facing_z):
+    """A place spreads along two axes, and a model stands on 0 along the third. glTF has y up; OBJ does not say."""
+    low, size = survey.corners.min(axis=(0, 1)), np.ptp(survey.corners, axis=(0, 1))
+    (_, facing_y, facing_z), (_, on_y, on_z) = survey.areas.sum(axis=0), np.abs(low) <= 0.02 * size
+    spreads = facing_z > 1.2 * facing_y and size[:2].min() > max(1.2 * size[2], 3)
+    stands = on_z and not on_y and facing_y < 1.2 * facing_z
+    if scene.suffix.lower() == ".obj" and (stands or (spreads and (on_z or not on_y))):
         log.info("%s seems to have z up. If not, add --set parameters.up=y.", scene.name)
         return "z"
+    if spreads:
+        raise InputError(
+            f"{scene} seems to lie on its side: it spreads along x and y, and y is taken to be up. If z is up, add "
+            "--set parameters.up=z. If it is right as it is, add --set parameters.up=y."
+        )
     return "y"
 
 
 def _check_units(scene: Path, survey: Survey) -> None:
-    size, whole = np.ptp(survey.bounds, axis=0), np.ptp(survey.corners, axis=(0, 1))
     built = survey.upright.mean() > 0.1  # as bare terrain is not, which may have any height
-    if (built and size[2] > TALLEST and np.quantile(survey.sizes, 0.1) > 0.5) or size.max() > WIDEST:
+    size, whole = (np.ptp(some, axis=(0, 1)) for some in (survey.corners[survey.upright | ~built], survey.corners))
+    if (built and size[2] > TALLEST) or np.ptp(survey.bounds, axis=0).max() > WIDEST:
         fitting = {unit: scale for unit, scale in UNITS.items() if 2 <= size[2] * scale <= TALLEST}
         offers = [(f"If it is in {unit}", scale) for unit, scale in fitting.items()]
         offers = offers or [("To shrink it", 10.0 ** -math.ceil(math.log10(size.max() / 200)))]
     elif whole.max() < NARROWEST or (built and whole[2] < LOWEST):
-        least = max(5 / max(whole.max(), 1e-9), 2 / whole[2] if built else 0)
+        least = max(5 / whole.max(), 2 / whole[2] if built else 0)
         offers = [("To make it the size of a place", 10.0 ** math.ceil(math.log10(least)))]
     else:
         return

@@ -342,7 +342,8 @@ def test_plain_scenes_get_a_grain(tmp_path):
 @pytest.mark.parametrize(("factor", "scale"), [(100, 0.01), (1000, 0.001), (0.01, 100)])
 def test_wrong_units_get_the_scale(tmp_path, factor, scale):
     room = box([-4, -3, 0], [4, 3, 3], inward=True)
-    path = save(tmp_path / "room.glb", room.apply_scale(factor))
+    vase = trimesh.creation.icosphere(3, 0.02).apply_translation([1, 1, 1])
+    path = save(tmp_path / "room.glb", room.apply_scale(factor), vase.apply_scale(factor))
     with pytest.raises(InputError, match=rf"\(8 x 6 x 3 m\), add --set parameters.scale={scale}\."):
         spots(path)
     assert look_north(path, scale=scale)[1][16, 16] == pytest.approx(3)
@@ -355,6 +356,18 @@ def test_z_up(tmp_path):
     with pytest.raises(InputError, match=r"parameters\.up=z"):
         spots(save(tmp_path / "z.glb", *meshes, matrix=np.eye(4)))
     assert look_north(tmp_path / "z.glb", up=" Z")[1][16, 16] == pytest.approx(4)
+
+
+@pytest.mark.parametrize("name", ["tower.obj", "tower.glb"])
+def test_a_tower_is_not_taken_to_lie_on_its_side(tmp_path, name):
+    assert look_north(save(tmp_path / name, box([-3, 4, 0], [3, 10, 20])), ground=True)[1][0, 16] == pytest.approx(4)
+
+
+def test_a_sky_dome_does_not_spread_the_places(tmp_path):
+    dome = trimesh.creation.icosphere(3, 900)
+    dome.invert()
+    houses = [box([x, 0, 0], [x + 5, 5, 6]) for x in (0, 10, 20)]
+    assert np.abs(spots(save(tmp_path / "dome.glb", sheet(1000), dome, *houses), scale=1)).max() < 40
 
 
 def test_map_coordinates_keep_their_precision(tmp_path):
