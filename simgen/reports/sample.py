@@ -17,6 +17,7 @@ from shards.clip import Clip, decode
 from shards.manifest import Manifest, Shard
 from shards.store import Store
 from shards.tar import DamagedShard
+from trajectories.errors import InputError
 from trajectories.motion import LABELS, Motion
 
 READERS = 8  # a bucket answers slowly, but many requests at once
@@ -108,6 +109,8 @@ def _opened(store: Store, shard: Shard) -> Iterator[IO[bytes]]:
                 raise ValueError(f"it has {size:,} bytes, not {shard.bytes:,}")
             file.seek(0)
             yield file
+    except InputError:  # a bucket that cannot be reached
+        raise
     except FileNotFoundError:
         raise DamagedShard(store, shard, "it is missing") from None
     except KeyError as error:
