@@ -57,17 +57,15 @@ def main():
         path = arguments.scene or Path(folder) / f"scene.{arguments.format}"
         if not path.exists():
             make_scene(path, arguments.triangles)
-        start = time.perf_counter()
+        start = time.process_time()
         config = simgen.load_config(world=path)
         world = config.environments[0].build(0)
         pack(world)
-        seconds = time.perf_counter() - start
-        print(
-            f"{sum(map(len, world.meshes)):,} triangles, {path.stat().st_size / 1e6:.0f} MB: loaded in {seconds:.1f} s"
-        )
+        seconds = time.process_time() - start
+        print(f"{sum(map(len, world.meshes)):,} triangles: loaded in {seconds:.1f} CPU s")
         if arguments.clips:
             ours, peer, seen = side_by_side(config, arguments.clips, arguments.picture)
-            print(f"{seen:,.0f} in view. Clips a second: {ours:.1f}, and llvmpipe {peer:.2f} ({ours / peer:.1f}x)")
+            print(f"{seen:,.0f} in view. Clips a CPU second: {ours:.1f}, and llvmpipe {peer:.2f} ({ours / peer:.1f}x)")
 
 
 if __name__ == "__main__":

@@ -144,5 +144,7 @@ def _anchor(node: Any, folder: Path) -> None:
     for key, value in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
         if not isinstance(value, str):
             _anchor(value if tidy(key) != "parameters" else None, folder)
-        elif (tidy(key) == "world" and Path(value.strip()).suffix) or (tidy(key) == "script" and value.strip()):
+        elif (tidy(key) == "world" and Path(value.strip()).suffix) or (
+            tidy(key) in ("script", "logs") and value.strip()
+        ):
             node[key] = str(folder / Path(value.strip()).expanduser())

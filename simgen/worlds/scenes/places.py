@@ -53,7 +53,7 @@ def find_places(batches: Callable[[], Iterable[Batch]], survey: Survey, headroom
 
     fronts, backs = _walls(batches, grid, cells, points[:, 2] + EYE * headroom) if len(spots) else np.zeros((2, 0))
     under_a_back = roofed & (np.roll(hits.normal[:, 2], -1)[spots] > 0)
-    inside = _in_solids(hits)[spots] | (backs >= 3) | (under_a_back & (fronts < 2))
+    inside = _in_solids(hits)[spots] | (backs >= 3) | (under_a_back & ((fronts < 2) | ~covered[spots]))
 
     outline, cell = np.count_nonzero(near[np.unique(hits.line)]), grid.step[0]
     plinth = np.clip(np.ptp(survey.bounds[:, 2]), *np.multiply(PLINTH, headroom)) ** 2
@@ -133,7 +133,7 @@ def _regions(cells: np.ndarray, points: np.ndarray, normals: np.ndarray, cell: f
 def _walkable(
     regions: np.ndarray, points: np.ndarray, covered: np.ndarray, survey: Survey, cell: float, headroom: float
 ) -> np.ndarray:
-    """Which spots are on a main floor, or in a smaller region that is level with one or is a storey above it."""
+    """Which spots are on a main floor, or in a smaller region that is level with one or is another storey."""
     if not len(regions):
         return np.zeros(0, bool)
     counts = np.bincount(regions)
@@ -148,7 +148,7 @@ def _walkable(
     others = np.flatnonzero(~main & (sizes[regions] > 0))
     rise = np.zeros(len(points))
     rise[others] = points[others, 2] - points[main][KDTree(points[main]).query(points[others])[1], 2]
-    rises = np.bincount(regions, rise) / counts
+    rises = np.abs(np.bincount(regions, rise)) / counts
     return ((sizes > 0) & ((rises < STEP * headroom) | (indoors & (rises > headroom))))[regions]
 
 
