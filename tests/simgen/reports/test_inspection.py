@@ -16,7 +16,7 @@ from scipy import stats
 import simgen
 from shards.clip import Clip, describe
 from shards.corpus import writing_corpus
-from shards.manifest import Manifest
+from shards.manifest import Manifest, shard_name
 from shards.store import Store
 from shards.tar import write_shard
 from simgen.reports import footage
@@ -40,7 +40,8 @@ def synthetic(path, motions, camera=TINY, codec="png", shard_size=1000, config=N
     groups = [clips[start : start + shard_size] for start in range(0, len(clips), shard_size)]
     table = {"clips": len(clips), "camera": camera.model_dump(), "outputs": [], "codec": codec} | (config or {})
     store = Store(path)
-    with writing_corpus(store, table, {str(n): len(group) for n, group in enumerate(groups)}, 1) as corpus:
+    plan = {shard_name("train", number): len(group) for number, group in enumerate(groups)}
+    with writing_corpus(store, table, plan, 1) as corpus:
         for number, group in enumerate(groups):
             corpus.add(write_shard(store, "train", number, group, codec))
     return path
