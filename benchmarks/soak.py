@@ -10,71 +10,60 @@ import random
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
-import psutil
-
 from tests.shards.s3 import serving
-from tests.simgen.generation.rig import Run, cluster, digests, shards_in
+from tests.simgen.generation.rig import Stage, cluster, digests, shards_in, until
 
 VICTIMS = ("actor", "node", "driver")
 
 
-def soak(start, out, nodes, kills, seed, longest_pause):
-    """Disturb the run that `start` begins, and see it to its end. Every kill must find it still at work."""
-    rng = random.Random(seed)
-    victims = rng.sample((VICTIMS * kills)[:kills], kills)
+def soak(stage, nodes, out, victims, rng, clips, longest_pause):
+    """Make a corpus while killing each victim in turn, and return the names of the files that differ for it."""
+    stage.run("calm", "--workers=1", clips=clips).ends()
+    stage.cue("dawdle", 0.25)  # seconds a clip, so that the run outlasts the kills on any machine
+    start = partial(stage.run, out, clips=clips, variables={"RAY_ADDRESS": nodes.address})
     run = start()
-    try:
-        for victim in victims:
-            if victim != "driver":  # which may be hit at any moment, even as it starts
-                made = shards_in(out)
-                run.until(lambda made=made: shards_in(out) > made and nodes.actors())
-            time.sleep(rng.uniform(0, longest_pause))
-            assert run.process.poll() is None, f"the run ended before the last kill: {run.output}"
-            if victim == "actor":
-                with suppress(psutil.NoSuchProcess):
-                    rng.choice(nodes.actors()).kill()
-            elif victim == "node":
-                nodes.kill_node(rng.randrange(len(nodes.nodes)))
-                nodes.add_node()
-            else:
-                run.kill()
-                run = start()
-            yield victim
-    except BaseException:
-        run.kill()
-        raise
+    for victim in victims:
+        if victim != "driver":  # which may be hit at any moment, even as it starts
+            made = shards_in(out)
+            run.until(lambda made=made: shards_in(out) > made)
+        time.sleep(rng.uniform(0, longest_pause))
+        assert run.process.poll() is None, f"the run ended before the last kill: {run.output}"
+        if victim == "actor":
+            rng.choice(until(nodes.actors)).kill()
+        elif victim == "node":
+            nodes.kill_node(rng.randrange(len(nodes.nodes)))
+            nodes.add_node()
+        else:
+            run.kill()
+            run = start()
+        print(f"Killed the {victim} at {shards_in(out)} shards", flush=True)
+    stage.uncue("dawdle")
     run.ends()
+    return sorted({name for name, _ in digests(stage.folder / "calm").items() ^ digests(out).items()})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--clips", type=int, default=4000)
     parser.add_argument("--bucket", action="store_true")
     options = parser.parse_args()
-    arguments = f"--clips={options.clips}", "--set=shard_size=16", "--set=camera.width=32", "--set=camera.height=32"
+    rng = random.Random(options.seed)
+    victims = rng.sample((VICTIMS * options.kills)[: options.kills], options.kills)
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        Run(folder / "calm", *arguments, "--workers=1").ends()
-        out = folder / "disturbed"
         if options.bucket:
             stack.enter_context(serving(folder))
-            out = "s3://bucket/disturbed"
-        nodes, began, kills = stack.enter_context(cluster(3)), time.monotonic(), Counter()
-        for victim in soak(
-            lambda: Run(out, *arguments, "--address", nodes.address), out, nodes, options.kills, options.seed, 3
-        ):
-            kills[victim] += 1
-            print(f"{time.monotonic() - began:6.1f} s, {shards_in(out):4} shards: killed the {victim}", flush=True)
-        calm, disturbed = digests(folder / "calm"), digests(out)
-    if differing := sorted({name for name, _ in calm.items() ^ disturbed.items()}):
-        raise SystemExit(f"These files differ: {', '.join(differing)}")
-    print(f"All {len(calm)} files are identical after {dict(kills)}.")
+        nodes, stage = stack.enter_context(cluster(3)), stack.enter_context(closing(Stage(folder)))
+        out = "s3://bucket/out" if options.bucket else folder / "out"
+        if differing := soak(stage, nodes, out, victims, rng, clips=60 * options.kills, longest_pause=2):
+            raise SystemExit(f"These files differ: {', '.join(differing)}")
+        print(f"All {len(digests(out))} files are identical after {dict(Counter(victims))}.")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def writing_corpus(
             _check_written(writer, plan)
         except BaseException:
             with suppress(OSError, InputError, RunError):  # a full disk, say: the last manifest saved is true too
-                _abandon(store, manifest, earlier, found)
+                _abandon(writer, earlier, found)
             raise
         manifest.complete = True
         if work or manifest != earlier or CARD not in found:
@@ -93,10 +93,13 @@ def _check_written(writer: CorpusWriter, plan: Mapping[str, int]) -> None:
         raise RunError(f"{min(lost)} was removed from {writer.store}, or changed, during the run. Rerun the command.")
 
 
-def _abandon(store: Store, manifest: Manifest, earlier: Manifest | None, found: Mapping[str, int]) -> None:
+def _abandon(writer: CorpusWriter, earlier: Manifest | None, found: Mapping[str, int]) -> None:
     """Record the shards that were made. If none was, put things back, so that the next try may differ."""
-    if any(found.get(name) != size for name, size in store.sizes().items() if re.fullmatch(SHARD_NAME, name)):
-        manifest.write(store)
+    store = writer.store
+    made = any(found.get(name) != size for name, size in store.sizes().items() if re.fullmatch(SHARD_NAME, name))
+    replaceable = [shard for shard in earlier.shards if shard.name not in writer.kept] if earlier else []
+    if made or intact(store, replaceable) != replaceable:
+        writer.manifest.write(store)
     elif earlier:
         earlier.write(store)
     else:
@@ -113,7 +116,7 @@ def _earlier(store: Store, wanted: Manifest) -> Manifest | None:
             f"{store} is not empty and is not a corpus: it holds {min(names)!r} and no {MANIFEST}. Use a new folder."
         )
     earlier = Manifest.read(store, unfinished_ok=True)
-    if not earlier.shards and names.keys() == {MANIFEST}:
+    if names.keys() == {MANIFEST} and "fingerprint" in earlier.model_fields_set and not earlier.shards:
         return None  # a run that was killed before it made anything binds nobody
     before, now = earlier.config, wanted.config
     if changes := list(_differences(before | {"clips": 0}, now | {"clips": 0})):

@@ -96,7 +96,7 @@ class Store:
     def _sweep(self) -> None:
         for name in self._files.sizes():
             if name.endswith(PARTIAL):
-                self.remove(name)
+                self._files.remove(name)
 
     def open(self, name: str) -> IO[bytes]:
         """A file to read through. In a bucket it is fetched in large blocks."""

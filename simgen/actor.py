@@ -47,8 +47,7 @@ class Actor:
             raise InputError(f"{node} cannot record this configuration: {error}") from None
         if own != fingerprint:
             raise InputError(
-                f"{node} has a simgen or scene files that draw differently from this command's. Install the same on "
-                "every node."
+                f"{node} has a simgen or maps that differ from this command's. Install the same on every node."
             )
 
     def work(self, jobs: list[Job], seconds: float) -> tuple[dict[Job, Report], list[logging.LogRecord]]:

@@ -47,8 +47,8 @@ def generate(
     plan = {job.name: len(job.indices) for job in jobs}
     # Where AirSim's instances come from changes no clip, and a corpus that is shared should name no one's machines.
     table = settings.model_dump(mode="json", exclude={"environments": {"__all__": {"instance"}}})
-    address, fingerprint = cluster_address(address), check_environments(settings)
-    with writing_corpus(store, table, plan, settings.clip_bytes(), fingerprint) as corpus:
+    address = cluster_address(address) if address or workers != 1 else None
+    with writing_corpus(store, table, plan, settings.clip_bytes(), check_environments(settings)) as corpus:
         if jobs := [job for job in jobs if job.name not in corpus.kept]:
             with Progress(settings.clips, "clips", corpus.manifest.clips, shown=progress) as shown:
                 _collect(_work(settings, corpus, jobs, workers, address), corpus, shown)

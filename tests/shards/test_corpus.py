@@ -152,6 +152,16 @@ def test_a_run_that_made_nothing_leaves_things_as_they_were(store):
     assert contents(store) == before
 
 
+def test_an_interrupted_extension_is_not_taken_for_the_smaller_corpus(folder):
+    """Even where padding gives the longer shard the size of the shorter."""
+    size = (folder / "train-000002.tar").stat().st_size
+    with pytest.raises(KeyboardInterrupt):
+        make(Store(folder), 16, stop_after=1)
+    assert (folder / "train-000002.tar").stat().st_size == size
+    with pytest.raises(InputError, match="unfinished, with 12 clips"):
+        Manifest.read(Store(folder))
+
+
 def test_a_shard_that_vanishes_during_the_run_keeps_the_corpus_unfinished(tmp_path):
     store, clip = Store(tmp_path), Clip("k", {"environment": "e"}, np.zeros((1, 2, 2, 3), np.uint8))
     with pytest.raises(RunError, match="was removed"), writing_corpus(store, {}, {"val-000000.tar": 1}, 1) as corpus:

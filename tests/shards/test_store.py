@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from shards import bucket
-from shards.folder import LOCK
+from shards.folder import LOCK, partial_name
 from shards.store import CLAIM, Store
 from tests.shards.s3 import SECRET
 from trajectories.errors import InputError, RunError
@@ -101,6 +101,12 @@ def test_the_lock_of_a_dead_run_in_a_bucket_is_taken(s3, monkeypatch):
         put(store, LOCK, holder.encode())
         with store.locked():
             assert store.claimed()
+
+
+def test_what_killed_workers_leave_is_swept_up(store):
+    with store.locked():
+        put(store, partial_name("a"), b"half")
+    assert store._files.sizes() == {}
 
 
 def test_new_folders_that_stay_empty_go_again(tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,14 +11,17 @@ import time
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 
 from shards.store import Store
+from simgen import plan
 from simgen.cluster import OBJECT_STORE_BYTES, private_settings
 
 TINY = ("--set=camera.width=16", "--set=camera.height=16", "--set=camera.frames=2", "--set=shard_size=4")
+WORLD = Path(__file__).with_name("rigged_world.py")
 PATIENCE = 300  # seconds: the first run compiles the renderer
 
 
@@ -58,7 +62,7 @@ class Run:
             stdout=self._log,
             stderr=stderr or self._log,
             cwd=cwd,
-            env=os.environ | {"SIMGEN_TEST_RUN": self.mark, "SPT_NOENV": "1", "RAY_ADDRESS": ""} | dict(variables),
+            env=os.environ | {"SIMGEN_TEST_RUN": self.mark, "SPT_NOENV": "1", "RAY_ADDRESS": "local"} | dict(variables),
             start_new_session=True,
         )
 
@@ -91,19 +95,24 @@ class Run:
 
 
 class Stage:
-    """A folder with the rigged world in it, and the runs made there."""
+    """A folder for cues to the rigged world, and the runs made there."""
 
     def __init__(self, folder):
         self.folder, self.runs = folder, []
-        shutil.copy(Path(__file__).with_name("rigged_world.py"), folder)
 
     def run(self, out, *arguments, clips=40, **options):
-        arguments = out, "--world=rigged_world.py", f"--clips={clips}", *TINY, *arguments
+        arguments = out, f"--world={WORLD}", f"--clips={clips}", *TINY, *arguments
         self.runs.append(Run(*arguments, cwd=self.folder, **options))
         return self.runs[-1]
 
-    def cue(self, name):
-        (self.folder / name).touch()
+    def run_another_version(self, *arguments, **options):
+        """A run whose own process sees other source than is installed."""
+        (self.folder / "edited.py").write_text(Path(plan.__file__).read_text() + "CLIPS_IN_A_WORLD = 128\n")
+        prefix = isolated("--mount", f'mount --bind edited.py {shlex.quote(plan.__file__)} && exec "$@"')
+        return self.run(*arguments, prefix=prefix, variables={"PYTHONDONTWRITEBYTECODE": "1"}, **options)
+
+    def cue(self, name, text=""):
+        (self.folder / name).write_text(str(text))
 
     def uncue(self, name):
         (self.folder / name).unlink()
@@ -152,7 +161,13 @@ class Cluster:
 @contextmanager
 def cluster(nodes):
     """Runs that start inside the block inherit the cluster's token."""
-    with private_settings(), tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+    with (
+        private_settings(),
+        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder,
+        # The file that these keep names the machine's own cluster, if it has one.
+        mock.patch("ray._private.utils.write_ray_address"),
+        mock.patch("ray._common.utils.reset_ray_address"),
+    ):
         from ray import cluster_utils
 
         ray_cluster = cluster_utils.Cluster()

@@ -1,4 +1,4 @@
-"""A world that is quick to draw, and whose simulator misbehaves on cue. Cues are files beside this one.
+"""A world that is quick to draw, and whose simulator misbehaves on cue. Cues are files in the run's folder.
 
 It changes the simulator's class, so it is only ever used in other processes than the tests' own.
 """
@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from simgen.render.simulator import EmbeddedSimulator
-from simgen.worlds.mesh import Material
-from simgen.worlds.shapes import quads
+from simgen.worlds.mesh import Material, Model
+from simgen.worlds.shapes import box, quads
 from simgen.worlds.world import World
 
-HERE = Path(__file__).parent
+HERE = Path()
 RECORD = EmbeddedSimulator.record
 
 
@@ -37,8 +37,8 @@ def record(simulator, *arguments):
     (HERE / f"working-{os.getpid()}-{os.getppid()}").touch()
     while cued("hang"):
         time.sleep(0.05)
-    if cued("dawdle"):
-        time.sleep(0.05)
+    with suppress(FileNotFoundError):
+        time.sleep(float((HERE / "dawdle").read_text() or 0.05))
     return RECORD(simulator, *arguments)
 
 
@@ -48,5 +48,6 @@ def world(rng):
     made = World("void")
     floor = quads([[-9, -9, 0], [9, -9, 0], [9, 9, 0], [-9, 9, 0]], Material("ground", tuple(rng.random(3))))
     made.add(floor)
+    made.place(Model(box(1, 1, 2, Material())), rng.uniform(-9, 9, (9, 3)) * [1, 1, 0], tint=rng.random((9, 3)))
     made.stand_on(floor)
     return made

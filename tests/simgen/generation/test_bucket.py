@@ -26,6 +26,9 @@ def test_an_outage_ends_the_run_cleanly_and_it_resumes(stage, s3, calm):
     assert KEY not in output
     assert SECRET not in output
     assert simgen.verify(URL).clips == 40
+    page = simgen.inspect(URL, stage.folder / "report.html", clips=2).page.read_text()
+    assert "rigged_world" in page
+    assert SECRET not in page
 
 
 def test_training_on_a_bucket_is_training_on_its_copy(s3, tmp_path):

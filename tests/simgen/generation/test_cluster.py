@@ -1,6 +1,7 @@
 """Runs that join a cluster of several nodes on loopback. The tests are few, as starting a cluster takes a while."""
 
 import os
+import random
 import signal
 import socket
 from contextlib import suppress
@@ -20,31 +21,29 @@ def s3(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def nodes(request):
+def nodes(request, calm):
+    """It waits for `calm`, which compiles the renderer if that is still to do: otherwise every actor would."""
     with suppress(pytest.skip.Exception):
         request.getfixturevalue("s3")  # first, so that the nodes inherit its credentials
     with cluster(2) as made:
         yield made
 
 
-def test_a_short_soak_with_a_node_that_joins_late(stage, nodes):
-    out = stage.folder / "out"
-    stage.cue("dawdle")
-
-    def start():
-        run = stage.run(out, variables={"RAY_ADDRESS": nodes.address}, clips=1200)
-        if len(stage.runs) == 1:
-            run.until(lambda: len(set(stage.workers().values())) == 2)
-            nodes.add_node()
-            run.until(lambda: len(set(stage.workers().values())) == 3)
-        return run
-
-    for count, _ in enumerate(soak(start, out, nodes, kills=3, seed=5, longest_pause=0.3), 1):
-        if count == 3:
-            stage.uncue("dawdle")
-    stage.run("calm", "--workers=1", clips=1200).ends()
-    assert digests(out) == digests(stage.folder / "calm")
+def test_a_node_that_joins_later_is_used_and_ctrl_c_waits_for_no_stuck_worker(stage, nodes):
+    stage.cue("hang")
+    count = len(nodes.nodes) + 1
+    run = stage.run("out", "--address", nodes.address)
+    run.until(lambda: len(set(stage.workers().values())) == count)
+    nodes.add_node()
+    run.until(lambda: len(set(stage.workers().values())) == count + 1)
+    os.killpg(run.process.pid, signal.SIGINT)
+    run.ends(130)
     until(lambda: not nodes.actors())
+
+
+def test_a_short_soak(stage, nodes):
+    out, victims = stage.folder / "out", ["actor", "driver", "node"]
+    assert soak(stage, nodes, out, victims, random.Random(0), clips=240, longest_pause=0.3) == []
 
 
 def test_a_shard_that_fails_or_kills_its_worker_is_redone_in_a_bucket(stage, nodes, s3, calm):
@@ -72,19 +71,8 @@ def test_a_folder_that_the_nodes_cannot_see_is_found_at_the_start(stage, nodes):
     assert not stage.workers()
 
 
-def test_a_node_with_other_files_is_refused(stage, nodes):
-    (stage.folder / "other.py").write_text((stage.folder / "rigged_world.py").read_text() + "HILLS = True\n")
-    private = isolated("--mount", 'mount --bind other.py rigged_world.py && exec "$@"')
-    assert "draw differently" in stage.run("out", "--address", nodes.address, prefix=private).ends(2)
-
-
-def test_ctrl_c_does_not_wait_for_a_stuck_worker(stage, nodes):
-    stage.cue("hang")
-    run = stage.run("out", "--address", nodes.address, "--workers=1")
-    run.until(stage.workers)
-    os.killpg(run.process.pid, signal.SIGINT)
-    run.ends(130)
-    until(lambda: not nodes.actors())
+def test_a_node_with_another_version_is_refused(stage, nodes):
+    assert "Install the same on every node" in stage.run_another_version("out", "--address", nodes.address).ends(2)
 
 
 def test_a_wrong_address_is_refused_and_nothing_is_made(stage):

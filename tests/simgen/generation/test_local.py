@@ -65,9 +65,7 @@ def test_a_larger_corpus_extends_a_smaller_one(stage, calm):
     assert (stage.folder / "out" / "train-000000.tar").stat().st_mtime_ns == first
 
     assert "seed is 0 there and 1 here" in stage.run("out", "--seed=1").ends(2)
-    with (stage.folder / "rigged_world.py").open("a") as file:
-        file.write("HILLS = True\n")
-    assert "draw differently" in stage.run("out", clips=41).ends(2)
+    assert "draw differently" in stage.run_another_version("out", clips=41).ends(2)
     assert digests(stage.folder / "out") == calm
 
 
