@@ -35,7 +35,7 @@ class Server:
 
     def start(self):
         command = [RCLONE, "serve", "s3", self.folder, "--addr", f"127.0.0.1:{self.port}", "--config", os.devnull]
-        command += ["--auth-key", f"{KEY},{SECRET}", "--dir-cache-time", "0s", "--cache-dir", self.folder.parent]
+        command += ["--auth-key", f"{KEY},{SECRET}", "--cache-dir", self.folder.parent]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         while self.process.poll() is None:
             with socket.socket() as probe:
