@@ -89,20 +89,30 @@ def shards(actors=8):
 
 
 def measured(function):
-    began = time.perf_counter()
+    began = time.process_time()
     function()
-    return time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def make(out, clips):
-    with mock.patch.object(pool, "Actor", QuickActor):
+    with mock.patch.object(pool, "Actor", CopyingActor):
         simgen.generate(out, TINY, clips=clips, workers=2, progress=False)
 
 
-class QuickActor(Actor):
+class CopyingActor(Actor):
+    """Draws nothing, and writes one shard of each length, which it then copies."""
+
+    made = None
+
     def work(self, jobs, seconds):
-        Worker.clips = blank_clips
-        return super().work(jobs, seconds)
+        Worker.clips, (job,), self.made = blank_clips, jobs, self.made or {}
+        if len(job.indices) not in self.made:
+            entry = super().work(jobs, 1e9)[0][job]
+            self.made[len(job.indices)] = entry, self.store.read(job.name, 0, entry.bytes)
+        entry, data = self.made[len(job.indices)]
+        with self.store.create(job.name) as file:
+            file.write(data)
+        return {job: entry.model_copy(update={"name": job.name, "split": job.split})}, []
 
 
 def open_for_training(out):
@@ -118,9 +128,9 @@ def size(clips):
         for name, step in steps.items():
             if name == "resume":
                 Path(out, "train-000000.tar").unlink()
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fresh:
                 seconds, megabytes = fresh.submit(measured, step).result()
-            print(f"{clips:,} clips, {name:14} {seconds:6.1f} s, {megabytes:5.0f} MB at most", flush=True)
+            print(f"{clips:,} clips, {name:14} {seconds:6.1f} s of CPU, {megabytes:5.0f} MB at most", flush=True)
 
 
 if __name__ == "__main__":
