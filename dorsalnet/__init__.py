@@ -3,6 +3,7 @@
 from dorsalnet.bins import TARGETS, Bins
 from dorsalnet.model import Model, Spec
 from dorsalnet.network import LAYERS, DorsalNet
+from dorsalnet.resnet import ResNet18
 from dorsalnet.weights import load, save
 
-__all__ = ["LAYERS", "TARGETS", "Bins", "DorsalNet", "Model", "Spec", "load", "save"]
+__all__ = ["LAYERS", "TARGETS", "Bins", "DorsalNet", "Model", "ResNet18", "Spec", "load", "save"]

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from dorsalnet.network import LEAK, Block, DorsalNet
 
-FRAMES = 9  # the last layer's receptive field
+FRAMES = DorsalNet.reach
 
 Window = Sequence[tuple[int, int]]
 """Start and stop along time, rows and columns."""
@@ -27,25 +27,27 @@ class Reach(NamedTuple):
     padding: Window
 
 
-def centre(net: DorsalNet, x: Tensor, branch_dropout: float = 0.0, *, crop: bool = True) -> Tensor:
+def centre(net: DorsalNet, x: Tensor, branch_dropout: float = 0.0, *, crop: bool = True, whole: bool = False) -> Tensor:
     """The middle frame and central half (B, 32, h, w) of `layer5`, for normalised clips (B, 3, T, H, W).
 
     Each residual branch is dropped for each clip with the chance `branch_dropout`. Without `crop`, every position
-    is computed, so that batch norm sees them all.
+    is computed, so that batch norm sees them all. With `whole`, all of the middle frame is returned.
     """
     size = frames, height, width = x.shape[2:]
     stem_size = frames, (height + 1) // 2, (width + 1) // 2
     block_size = frames, (height + 3) // 4, (width + 3) // 4
-    wanted = [(frames // 2, frames // 2 + 1)] + [(n // 4, max(3 * n // 4, 1)) for n in block_size[1:]]
+    wanted = [(frames // 2, frames // 2 + 1)]
+    wanted += [(0, n) if whole else (n // 4, max(3 * n // 4, 1)) for n in block_size[1:]]
     last = wanted if crop else [(0, n) for n in block_size]
 
     blocks, reaches = cast(Sequence[Block], net.blocks), [Reach(last, [])]
     for block in reversed(blocks):
         reaches.insert(0, _reach(reaches[0].window, (block.a.kernel_size[0], 3, 3), (1, 1, 1), block_size))
     pool = _reach(reaches[0].window, (1, 3, 3), (1, 2, 2), stem_size)
-    stem = _reach(pool.window, (5, 7, 7), (1, 2, 2), size)
+    weight = net.conv.weight[:, :, 2:3] if frames == 1 else net.conv.weight  # the other taps would meet only padding
+    stem = _reach(pool.window, weight.shape[2:], (1, 2, 2), size)
 
-    x = net.bn(_stem(_pad(_cut(x, stem.window), stem.padding), net.conv.weight))
+    x = net.bn(_stem(_pad(_cut(x, stem.window), stem.padding), weight))
     x = F.leaky_relu(_pool(_pad(x, pool.padding, -torch.inf)), LEAK)  # these commute, and pooling first is cheaper
     for block, reach, after in zip(blocks, reaches, reaches[1:], strict=False):
         branch = _branch(block, x, reach.padding)
@@ -55,10 +57,10 @@ def centre(net: DorsalNet, x: Tensor, branch_dropout: float = 0.0, *, crop: bool
     return _cut(x, wanted, last).squeeze(2)
 
 
-def middle_frames(clips: Tensor) -> Tensor:
+def middle_frames(clips: Tensor, count: int = FRAMES) -> Tensor:
     """The frames of clips (B, T, ...) that the centre depends on. Cutting first spares work on long clips."""
     middle = clips.shape[1] // 2
-    return clips[:, max(middle - FRAMES // 2, 0) : middle + FRAMES // 2 + 1]
+    return clips[:, max(middle - count // 2, 0) : middle + count // 2 + 1]
 
 
 def _reach(window: Window, kernel: Sequence[int], stride: Sequence[int], size: Sequence[int]) -> Reach:
@@ -82,7 +84,7 @@ def _pad(x: Tensor, padding: Window, value: float = 0.0) -> Tensor:
 
 
 def _stem(x: Tensor, weight: Tensor) -> Tensor:
-    if not x.is_cuda:
+    if not x.is_cuda or weight.shape[2] == 1:
         return F.conv3d(x.contiguous(memory_format=torch.channels_last_3d), weight, stride=(1, 2, 2))
     return folded_stem(x, weight)
 

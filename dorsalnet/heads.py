@@ -1,4 +1,4 @@
-"""Heads: from the centre of the last layer (B, 32, h, w) to logits (B, 72 bins, 5 targets)."""
+"""Heads: from the centre of the last layer (B, channels, h, w) to logits (B, 72 bins, 5 targets)."""
 
 from torch import Tensor, nn
 
@@ -10,8 +10,8 @@ GRID = 4
 class MeanHead(nn.Linear):
     """The paper's: a linear map of each channel's mean, blind to where things move."""
 
-    def __init__(self) -> None:
-        super().__init__(32, COUNT * len(TARGETS))
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, COUNT * len(TARGETS))
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x.mean((2, 3))).view(-1, COUNT, len(TARGETS))
@@ -20,9 +20,9 @@ class MeanHead(nn.Linear):
 class SpatialHead(nn.Sequential):
     """A small perceptron over a 4x4 grid. It sees the layout of the flow, which is where heading lies."""
 
-    def __init__(self) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__(
-            nn.Linear(32 * GRID**2, 128),
+            nn.Linear(channels * GRID**2, 128),
             nn.LayerNorm(128),
             nn.GELU(),
             nn.Linear(128, 128),

@@ -9,19 +9,31 @@ import torch
 from pydantic import BaseModel, Field, field_validator
 from torch import Tensor, nn
 
+from dorsalnet import colour
+from dorsalnet.backbone import Backbone
 from dorsalnet.bins import TARGETS, Bins
 from dorsalnet.centre import centre, middle_frames
 from dorsalnet.errors import InputError
 from dorsalnet.heads import HEADS
 from dorsalnet.network import DorsalNet
+from dorsalnet.resnet import ResNet18
 
 Clips = Tensor | np.ndarray
 """RGB (B, T, H, W, 3): uint8, or floats from 0 to 255."""
+
+BackboneName = Literal["dorsalnet", "resnet18"]
+BACKBONES: dict[str, type[Backbone]] = {"dorsalnet": DorsalNet, "resnet18": ResNet18}
+Colour = Literal["rgb", "lightness", "sobel"]
 
 
 class Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """What is stored beside the weights. The defaults describe the published checkpoint's training."""
 
+    backbone: BackboneName = "dorsalnet"
+    colour: Colour = "rgb"
+    """What the pixels are turned into before the backbone sees them."""
+    classes: int = Field(0, ge=0, le=100_000)
+    """The classifier's outputs, if there is one."""
     head: Literal["mean", "spatial"] | None = "mean"
     bins: dict[str, Bins] = {target: Bins.paper(target) for target in TARGETS}
     mean: float = 123.0
@@ -43,7 +55,7 @@ class Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 class Model(nn.Module):
-    """DorsalNet for clips as they are stored. `Model()` is untrained; `dorsalnet.load` opens a trained one.
+    """A network for clips as they are stored. `Model()` is an untrained DorsalNet; `load` opens a trained one.
 
     `fps`, `fov_deg` (horizontal), `width`, `height` and `frames` describe the clips that it was trained on.
     """
@@ -53,13 +65,14 @@ class Model(nn.Module):
         self.spec = spec = spec or Spec()
         self.fps, self.fov_deg = spec.fps, spec.fov_deg
         self.width, self.height, self.frames = spec.width, spec.height, spec.frames
-        self.backbone = DorsalNet()
-        self.head = HEADS[spec.head]() if spec.head else None
+        self.backbone = BACKBONES[spec.backbone]()
+        self.head = HEADS[spec.head](self.backbone.width) if spec.head else None
+        self.classifier = nn.Linear(self.backbone.width, spec.classes) if spec.classes else None
         self.eval()
 
     def layers(self, clips: Clips, names: Iterable[str] | str | None = None) -> dict[str, Tensor]:
-        """The named layers (B, C, T, h, w), or all six, computing no deeper than is asked."""
-        return self.backbone(self.normalise(_checked(clips)), names)
+        """The named layers (B, C, T, h, w), or all, computing no deeper than is asked."""
+        return self.backbone(self.normalise(self._checked(clips)), names)
 
     def forward(self, clips: Clips) -> Tensor:
         """Logits (B, 72 bins, 5 targets)."""
@@ -67,7 +80,28 @@ class Model(nn.Module):
             raise InputError(
                 "These weights have no head, so they predict nothing. Use their layers, or a linear probe."
             )
-        return self.head(centre(self.backbone, self.normalise(middle_frames(_checked(clips)))))
+        return self.head(self.last_layer(clips))
+
+    def last_layer(self, clips: Clips, *, whole: bool = False) -> Tensor:
+        """What the heads read (B, C, h, w): the middle frame, and of DorsalNet's its central half unless `whole`."""
+        x = self.normalise(self.middle(self._checked(clips)))
+        if isinstance(self.backbone, DorsalNet):
+            return centre(self.backbone, x, whole=whole)
+        return self.backbone(x, "layer9")["layer9"][:, :, 0]
+
+    def pooled(self, clips: Clips) -> Tensor:
+        """The mean of `last_layer` (B, C)."""
+        return self.last_layer(clips).float().mean((2, 3))
+
+    def classify(self, clips: Clips) -> Tensor:
+        """Logits (B, classes), if the model was trained with class labels."""
+        if self.classifier is None:
+            raise InputError("These weights were not trained with class labels. Fit a linear probe to their layers.")
+        return self.classifier(self.pooled(clips))
+
+    def middle(self, clips: Tensor) -> Tensor:
+        """The frames of clips (B, T, ...) that `last_layer` depends on."""
+        return middle_frames(clips, self.backbone.reach)
 
     @torch.no_grad()
     def predict(self, clips: Clips) -> dict[str, Tensor]:
@@ -82,18 +116,21 @@ class Model(nn.Module):
     def normalise(self, clips: Tensor) -> Tensor:
         """The backbone's input (B, 3, T, H, W), on its device."""
         weight = self.backbone.conv.weight
-        x = clips.to(weight.device).to(weight.dtype, copy=True).permute(0, 4, 1, 2, 3)
-        return x.sub_(self.spec.mean).div_(self.spec.std)
+        x = clips.to(weight.device).to(weight.dtype, copy=True)
+        if self.spec.colour == "lightness":
+            x = (colour.lightness(x)[..., None] - 50).repeat(1, 1, 1, 1, 3).mul_(2.55)
+        else:
+            x = colour.sobel(x) if self.spec.colour == "sobel" else x.sub_(self.spec.mean)
+        return x.permute(0, 4, 1, 2, 3).div_(self.spec.std)
 
-
-def _checked(clips: Clips) -> Tensor:
-    if not isinstance(clips, Tensor):
-        clips = torch.from_numpy(np.require(clips, requirements=["C", "W"]))
-    if clips.ndim != 5 or clips.shape[-1] != 3 or 0 in clips.shape:
-        raise InputError(
-            f"Clips must have the shape (clips, frames, height, width, 3), not {tuple(clips.shape)}. "
-            "For a single clip, pass clip[None]."
-        )
-    if clips.is_floating_point() and 0 < clips.max() <= 1:
-        warnings.warn("These clips are all but black. Pixels run from 0 to 255, also as floats.", stacklevel=3)
-    return clips
+    def _checked(self, clips: Clips) -> Tensor:
+        if not isinstance(clips, Tensor):
+            clips = torch.from_numpy(np.require(clips, requirements=["C", "W"]))
+        if clips.ndim != 5 or clips.shape[-1] != 3 or 0 in clips.shape:
+            raise InputError(
+                f"Clips must have the shape (clips, frames, height, width, 3), not {tuple(clips.shape)}. "
+                "For a single clip, pass clip[None]."
+            )
+        if not self.training and clips.is_floating_point() and 0 < clips.max() <= 1:  # a GPU would wait for the value
+            warnings.warn("These clips are all but black. Pixels run from 0 to 255, also as floats.", stacklevel=3)
+        return clips

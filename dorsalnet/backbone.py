@@ -1,0 +1,59 @@
+"""What every network here has in common: named layers, computed no deeper than is asked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dorsalnet.errors import InputError
+
+
+def convolve(x: Tensor, weight: Tensor, stride: tuple[int, ...]) -> Tensor:
+    """A convolution in two or three dimensions, padded with zeros by half of its kernel.
+
+    Left to pad an axis that is shorter than the kernel, oneDNN gives wrong gradients in bfloat16. So such an axis is
+    padded here, and the taps that would meet only padding are skipped.
+    """
+    padding = [side // 2 for side in weight.shape[2:]]
+    for axis, half in enumerate(padding, 2):
+        if x.shape[axis] <= 2 * half:
+            reach, padding[axis - 2] = min(half, x.shape[axis] - 1), 0
+            weight = weight.narrow(axis, half - reach, 2 * reach + 1)
+            x = F.pad(x, (0, 0) * (x.ndim - 1 - axis) + (reach, reach))
+    return (F.conv2d if x.ndim == 4 else F.conv3d)(x, weight, None, stride, padding)
+
+
+class Backbone(nn.Module, ABC):
+    """Takes normalised clips (B, 3, T, H, W) of any size. `Model` wraps it for uint8 clips."""
+
+    widths: dict[str, int]
+    """Each layer's channels, in order."""
+    reach: int
+    """The frames that one frame of the last layer depends on."""
+    conv: nn.Conv2d | nn.Conv3d
+    blocks: Any
+
+    @property
+    def width(self) -> int:
+        """The last layer's channels."""
+        return [*self.widths.values()][-1]
+
+    def forward(self, x: Tensor, names: Iterable[str] | str | None = None) -> dict[str, Tensor]:
+        """The named layers (B, C, T, h, w), or all of them."""
+        known = tuple(self.widths)
+        wanted = known if names is None else (names,) if isinstance(names, str) else tuple(names)
+        for name in wanted:
+            if name not in known:
+                raise InputError(f"There is no layer {name!r}. Choose from: {', '.join(known)}.")
+        depth = max((known.index(name) + 1 for name in wanted), default=0)
+        found = {name: layer for name, layer in zip(known[:depth], self._layers(x), strict=False) if name in wanted}
+        return {name: found[name] for name in wanted}
+
+    @abstractmethod
+    def unrectified(self, x: Tensor) -> Tensor:
+        """The last layer before its ReLU."""
+
+    @abstractmethod
+    def _layers(self, x: Tensor) -> Iterator[Tensor]: ...
