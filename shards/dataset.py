@@ -1,5 +1,6 @@
 """A split of a corpus as a torch dataset."""
 
+import hashlib
 import io
 import json
 import tarfile
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shards.clip import decode
+from shards.clip import _decode_array
 from shards.manifest import SPLITS, Manifest, Shard
 from shards.store import Location, Store
 from shards.tar import DamagedShard
@@ -37,6 +38,8 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         self.manifest = Manifest.read(self.store)
         self.camera = camera = self.manifest.camera
         self.shards = [shard for shard in self.manifest.shards if shard.split == self.split]
+        self.splits = tuple(dict.fromkeys(shard.split for shard in self.manifest.shards))
+        """The splits that the corpus has."""
         if not self.shards:
             raise InputError(f"{self.store} has no {self.split} clips. Generate it with more clips.")
 
@@ -58,7 +61,7 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         self._starts = np.cumsum([0] + [shard.clips for shard in self.shards])
         self._codecs: dict[str, str] = {}
         self._environments: dict[str, int] = {}
-        spans, labels, environments = map(np.concatenate, zip(*map(self._index, self.shards), strict=True))
+        self.keys, spans, labels, environments = map(np.concatenate, zip(*map(self._index, self.shards), strict=True))
         self._spans = spans  # (clips, members, 2): offset and size
         self.labels = {name: torch.tensor(labels[:, i], dtype=torch.float32) for i, name in enumerate(LABELS)}
         """Every clip's labels (N,), in rad, rad/s and m/s."""
@@ -73,32 +76,43 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         arrays = {name: torch.from_numpy(array).to(self.arrays[name][1]) for name, array in self.read(index).items()}
         return arrays | {name: labels[index] for name, labels in self.labels.items()} | {"index": torch.tensor(index)}
 
-    def read(self, index: int) -> dict[str, np.ndarray]:
-        """Decode one clip's arrays. Threads may call this at once."""
+    def read(self, index: int, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:
+        """Decode one clip's arrays, or some of them. Threads may call this at once."""
         shard = self.shards[np.searchsorted(self._starts, index, "right") - 1]
-        spans = dict(zip(("json", *self.arrays), self._spans[index].tolist(), strict=True))
+        spans = dict(zip(self.arrays, self._spans[index].tolist(), strict=True))
+        spans, arrays = {name: spans[name] for name in names or spans}, {}
         start, end = min(spans.values())[0], sum(max(spans.values()))
         with self._blaming(shard):
             data = self.store.read(shard.name, start, end - start)  # at once: in a bucket, each read is a request
             if len(data) < end - start:
                 raise ValueError("it has been cut short")
-            clip = decode(
-                "", {self._codecs[name]: data[at - start : at - start + size] for name, (at, size) in spans.items()}
-            )
-            for name, (shape, _) in self.arrays.items():
-                if (found := getattr(clip, name).shape) != shape:
+            for name, (at, size) in spans.items():
+                arrays[name] = _decode_array(
+                    data[at - start : at - start + size], self._codecs[name], self.camera.frames
+                )
+                if (found := arrays[name].shape) != (shape := self.arrays[name][0]):
                     raise ValueError(f"a clip's {name} has the shape {found}, not {shape}")
-        return {name: getattr(clip, name) for name in self.arrays}
+        return arrays
 
-    def _index(self, shard: Shard) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where each clip's members lie, its labels and its environment's number."""
+    def identity(self) -> dict[str, Any]:
+        """What the corpus is, wherever it has been moved to."""
+        manifest = self.manifest
+        return {
+            "sha256": hashlib.sha256(" ".join(shard.sha256 for shard in manifest.shards).encode()).hexdigest(),
+            "clips": manifest.clips,
+            "version": manifest.version,
+            "config": manifest.config,
+        }
+
+    def _index(self, shard: Shard) -> tuple[np.ndarray, ...]:
+        """Each clip's key, where its members lie, its labels and its environment's number."""
         clips: dict[str, dict[str, Any]] = {}
         labels, environments = [], []
         with self._open(shard) as file, tarfile.open(fileobj=file, mode="r:") as tar:
             for member in filter(tarfile.TarInfo.isfile, tar):
                 key, _, field = member.name.partition(".")
-                name = field.partition(".")[0]
-                self._codecs[name] = field
+                name, _, codec = field.partition(".")
+                self._codecs[name] = codec
                 clips.setdefault(key, {})[name] = member.offset_data, member.size
                 if name == "json":
                     info = json.load(cast(IO[bytes], tar.extractfile(member)))
@@ -108,8 +122,8 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
                 raise ValueError(f"it has {len(labels)} clips, not {shard.clips}")
             if not np.isfinite(labels).all():
                 raise ValueError("a label is not a finite number")
-            spans = [[members[name] for name in ("json", *self.arrays)] for members in clips.values()]
-        return np.array(spans), np.array(labels), np.array(environments)
+            spans = [[members[name] for name in self.arrays] for members in clips.values()]
+        return np.array([key.encode() for key in clips]), np.array(spans), np.array(labels), np.array(environments)
 
     @contextmanager
     def _open(self, shard: Shard) -> Iterator[IO[bytes]]:

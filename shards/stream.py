@@ -14,7 +14,8 @@ import psutil
 import torch
 import torch.distributed as dist
 
-from shards.dataset import Batch, ClipDataset
+from shards.dataset import Batch
+from shards.images import Dataset
 from trajectories.distributions import stream
 from trajectories.errors import InputError
 
@@ -33,7 +34,7 @@ class ClipStream:
 
     def __init__(
         self,
-        dataset: ClipDataset,
+        dataset: Dataset,
         batch_size: int,
         *,
         shuffle: bool = True,
@@ -90,17 +91,25 @@ class ClipStream:
         return [batch[self.rank :: self.ranks] for batch in np.split(order, self._starts[1:-1])]
 
     def __iter__(self) -> Iterator[Batch]:
-        order = self.order(self.epoch)[self.step :]
+        return self.follow(self.order(self.epoch))
+
+    def follow(self, order: list[np.ndarray]) -> Iterator[Batch]:
+        """The rest of the epoch, with these clips at each of its steps."""
+        for batch in self.fetch(order[self.step :]):
+            self.epoch, self.step = divmod(self.epoch * len(self) + self.step + 1, len(self))
+            if len(batch["index"]):
+                yield batch
+
+    def fetch(self, order: list[np.ndarray]) -> Iterator[Batch]:
+        """A batch for each list of clips. The position does not move."""
         # One copy for the epoch, as each copy to a GPU would wait for the steps queued there.
         indices = torch.from_numpy(np.concatenate(order)).to(self.device).split([len(clips) for clips in order])
         missing = [clips[~self._cached[clips]] for clips in order]
         for index, clips, arrays in zip(indices, missing, self._decode(missing), strict=True):
             if self.cache_device:
                 arrays = self._through_cache(index, clips, arrays)
-            self.epoch, self.step = divmod(self.epoch * len(self) + self.step + 1, len(self))
-            if len(index):
-                batch = {name: array.to(self.device, non_blocking=array.is_pinned()) for name, array in arrays.items()}
-                yield batch | {name: labels[index] for name, labels in self._labels.items()} | {"index": index}
+            batch = {name: array.to(self.device, non_blocking=array.is_pinned()) for name, array in arrays.items()}
+            yield batch | {name: labels[index] for name, labels in self._labels.items()} | {"index": index}
 
     def _through_cache(self, index: torch.Tensor, fresh: np.ndarray, arrays: Batch) -> Batch:
         for name, array in arrays.items():
