@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from dorsalnet.behaviour import Trials, correlation, d_primes, i2n, model_errors, normalised
+
+TRUTH = np.array([0, 0, 1, 1])
+
+
+def test_a_worked_example():
+    errors = model_errors(np.array([[0.9, 0.1], [0.7, 0.3], [0.2, 0.8], [0.4, 0.6]]), TRUTH)
+    cells = d_primes(errors, TRUTH)
+    assert np.isnan(cells[range(4), TRUTH]).all()
+    assert cells[range(4), 1 - TRUTH] == pytest.approx([1.8060, 1.0488, 1.6832, 1.0950], abs=1e-4)
+    centred = normalised(cells, TRUTH)
+    assert centred[range(4), 1 - TRUTH] == pytest.approx([0.3786, -0.3786, 0.2941, -0.2941], abs=1e-4)
+    assert correlation(centred, centred) == pytest.approx(1)
+
+
+def test_certainty_is_clipped_before_normalising():
+    errors = np.array([[np.nan, 0], [np.nan, 0.5], [0.5, np.nan], [0.5, np.nan]])
+    assert normalised(d_primes(errors, TRUTH), TRUTH)[:2, 1].tolist() == [2.5, -2.5]
+    never = np.array([[np.nan, 1], [np.nan, 0], [0, np.nan], [0, np.nan]])
+    assert np.isnan(d_primes(never, TRUTH)[0, 1]) and d_primes(never, TRUTH)[1, 1] == 5
+
+
+@pytest.mark.parametrize("repeats", [30, 300])
+def test_the_observers_own_probabilities_score_1_however_noisy_the_trials(repeats):
+    rng, truth = np.random.default_rng(0), np.arange(200) % 5
+    own, other = (softmax(0.7 * np.eye(5)[truth] + rng.normal(0, 0.3, (200, 5)), 1) for _ in range(2))
+    image, distractor = (np.repeat(index, repeats) for index in np.nonzero(np.eye(5)[truth] == 0))
+    trials = Trials(image, distractor, rng.random(len(image)) < model_errors(own, truth)[image, distractor])
+    result = i2n(own, truth, trials)
+    assert result.score == pytest.approx(1, abs=0.1) and result.score == result.raw / result.ceiling**0.5
+    assert (result.ceiling < 0.5) == (repeats == 30) and (result.trials, result.images) == (800 * repeats, 200)
+    assert abs(i2n(other, truth, trials).score) < 0.15 and i2n(np.full((200, 5), 0.2), truth, trials).score == 0
