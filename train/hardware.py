@@ -71,6 +71,15 @@ class Ranks:
             dist.all_reduce(tensor)
         return tensor
 
+    def gather(self, rows: Tensor) -> Tensor:
+        """Every rank's rows, the first rank's first. They may differ in number."""
+        if self.count == 1:
+            return rows
+        sizes = self.total(len(rows) * (torch.arange(self.count, device=self.device) == self.rank)).tolist()
+        everyone = rows.new_zeros(sum(sizes), *rows.shape[1:])
+        everyone.split(sizes)[self.rank].copy_(rows)
+        return self.total(everyone)
+
     def anyone(self, flag: bool) -> bool:
         return flag if self.count == 1 else bool(self.total(torch.tensor(int(flag), device=self.device)))
 
@@ -78,7 +87,7 @@ class Ranks:
         """Overwrite some tensors with the first rank's."""
         if self.count > 1:
             for tensor in tensors:
-                dist.broadcast(tensor, 0)
+                dist.broadcast(tensor.detach(), 0)
 
 
 @contextmanager

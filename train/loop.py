@@ -5,22 +5,24 @@ import math
 import signal
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import torch
+from torch import Tensor
 
 import dorsalnet
 from dorsalnet.weights import BEST
-from shards.dataset import ClipDataset
+from shards.dataset import Batch
 from shards.store import Location
 from shards.stream import ClipStream
+from train.curriculum import labelled_keys, make_stages, open_splits
 from train.hardware import Ranks, join_ranks, pick_device, seed_generators
+from train.objective import Epoch, Objective
 from train.optimiser import learning_rate
 from train.run import LAST, RunFolder, State
-from train.self_motion import SelfMotion
 from train.settings import TrainSettings
 from train.step import Stepper
 from trajectories.distributions import stream
@@ -61,36 +63,31 @@ def train(
 class Trainer:
     def __init__(self, corpus: Location, folder: RunFolder, settings: TrainSettings, ranks: Ranks) -> None:
         self.folder, self.settings, self.ranks = folder, settings, ranks
-        training = ClipDataset(corpus, "train")
+        training, validation = open_splits(corpus, settings)
         self.state, tensors = folder.resume(training)
-        has_validation = any(shard.split == "val" for shard in training.manifest.shards)
-        validation = ClipDataset(corpus, "val") if has_validation else None
-        if len(training) < 2:
-            raise InputError(f"{corpus} has only one training clip. Generate it with more clips.")
-
         options: dict[str, Any] = {"device": ranks.device, "cache": settings.cache, "workers": settings.workers}
         self.batches = ClipStream(training, settings.batch_size, seed=settings.seed, **options)
         if validation and len(validation) < ranks.count:  # too few to share out
             options |= {"rank": 0, "ranks": 1}
         size = settings.batch_size * (4 if ranks.device.type == "cuda" else 1)
         self.held_out = ClipStream(validation, size, shuffle=False, **options) if validation else None
-        self.steps, self.clips = settings.epochs * len(self.batches), settings.epochs * len(training)
+        self.stages = make_stages(settings, training, validation, ranks, len(self.batches))
+        self.epochs = sum(stage.epochs for stage in settings.plan())
+        self.steps, self.clips = self.epochs * len(self.batches), self.epochs * len(training)
         self.batches.epoch, self.batches.step = divmod(self.state.step, len(self.batches))
-        if self.state.step > self.steps:
+        if self.state.step > self.stages[self.state.stage].steps.stop:
             done = math.ceil(self.state.step / len(self.batches))
             raise InputError(f"{folder.store} has reached epoch {done}. Ask for at least as many, or use a new folder.")
 
-        seed_generators(settings.seed, ranks.device)
-        self.objective = SelfMotion(settings, training, validation).to(ranks.device)
-        self.stepper = Stepper(self.objective, settings, ranks)
+        self._enter_stage()
         if tensors:
             self.stepper.load_state_dict(tensors)
         if ranks.anyone(self.state.step == 0) and ranks.anyone(self.state.step > 0):
             raise InputError(f"Not every machine sees the checkpoint in {folder.store}. Use a folder that they share.")
         self.losses = torch.zeros(2, device=ranks.device)  # their sum and count, since the last record
-        self.note = ""
+        self.note, self.validated = "", False
         if ranks.rank == 0:
-            folder.begin(settings, training, self.state)
+            folder.begin(settings, training, self.state, labelled_keys(self.stages, training))
             if tensors:  # in case the run was killed between its checkpoint and this file
                 dorsalnet.save(self.objective.model, folder.folder / LAST)
             self._announce()
@@ -102,15 +99,16 @@ class Trainer:
         with _signals_deferred() as signalled:
             while state.step < self.steps:
                 if batches.step == 0:
-                    self._seed("epoch")
-                    self.objective.on_epoch_start(batches.epoch)
+                    self._start_epoch()
                 self.objective.train()
-                for batch in batches:
+                steps, rng = self.stage.steps, stream(self.settings.seed, "arrange", batches.epoch, ranks.rank)
+                for batch in batches.follow(self.objective.arrange(batches.order(batches.epoch), rng)):
                     self._seed("step")
-                    rate = learning_rate(self.settings, state.step, self.steps)
+                    rate = learning_rate(self.objective.task.settings, state.step - steps.start, len(steps))
                     self.losses[0] += self.stepper(batch, rate)
                     self.losses[1] += 1
                     state.step, state.clips = state.step + 1, batches.clips_done
+                    self.objective.after_step(batch, state.step - steps.start)
                     ended = batches.step == 0
                     if ended or state.step % RECORD_STEPS == 0:
                         self._record(rate, validate=ended)
@@ -124,6 +122,35 @@ class Trainer:
                         if stop:
                             raise KeyboardInterrupt
 
+    def _enter_stage(self) -> None:
+        self.stage = self.stages[self.state.stage]
+        self.objective = self.stage.objective.to(self.ranks.device)
+        self.stepper = Stepper(self.objective, self.objective.task.settings, self.ranks)
+
+    def _start_epoch(self) -> None:
+        if self.state.step == self.stage.steps.stop:
+            previous = self.objective
+            self.state.stage, self.state.best_loss = self.state.stage + 1, None
+            self._enter_stage()
+            self.objective.inherit(previous)
+            previous.cpu()
+        self._seed("epoch")
+        self.ranks.follow_first(self.objective.buffers())  # each rank has kept its own batch-norm statistics
+        self.objective.on_epoch_start(
+            Epoch(self.batches.epoch - self.stage.first_epoch, self._sweep, self.stepper.forget)
+        )
+        self.ranks.follow_first(self.objective.state_dict().values())
+
+    @torch.no_grad()
+    def _sweep(self, function: Callable[[Batch], Tensor]) -> Tensor:
+        self.objective.train(self.state.step == 0)  # a new network has no statistics to evaluate with
+        order = self.batches.order(self.batches.epoch)
+        with self.stepper.autocast():
+            indices, rows = zip(
+                *((batch["index"], function(batch)) for batch in self.batches.fetch(order)), strict=True
+            )
+        return self.ranks.gather(torch.cat(rows).float())[self.ranks.gather(torch.cat(indices)).argsort()]
+
     def _seed(self, purpose: str) -> None:
         """Random numbers depend on the step alone, so a resumed run draws the same ones."""
         seed = stream(self.settings.seed, purpose, self.state.step, self.ranks.rank).integers(2**63)
@@ -132,17 +159,22 @@ class Trainer:
     def _record(self, rate: float, *, validate: bool) -> None:
         metrics = {"learning_rate": rate, "train_loss": (self.losses[0] / self.losses[1]).item()}
         self.losses.zero_()
+        metrics |= {name: gauge.item() for name, gauge in self.objective.gauges().items()}
         if validate:
             metrics |= self._validate()
         self._check_finite(all(map(math.isfinite, metrics.values())))
         epoch = self.state.step / len(self.batches)
-        self.note = f"epoch {math.ceil(epoch)}/{self.settings.epochs}, loss {metrics['train_loss']:.3f}"
+        self.note = f"epoch {math.ceil(epoch)}/{self.epochs}, loss {metrics['train_loss']:.3f}"
+        if len(self.stages) > 1:
+            self.note = f"{self.objective.task.settings.objective}, {self.note}"
         self.state.seconds = time.monotonic() - self.began
         score = metrics.get("val_loss", metrics["train_loss"])
-        best = validate and (not self.held_out or self.state.best_loss is None or score < self.state.best_loss)
+        best = validate and ("val_loss" not in metrics or self.state.best_loss is None or score < self.state.best_loss)
+        if validate:
+            self.validated = "val_loss" in metrics
         if best:
             self.state.best_loss = score
-        if self.held_out and self.state.best_loss is not None:
+        if self.validated and self.state.best_loss is not None:
             self.note += f", best validation loss {self.state.best_loss:.3f}"
         if self.ranks.rank == 0:
             self.folder.record(self.state, epoch, metrics)
@@ -151,18 +183,22 @@ class Trainer:
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
-        if not self.held_out:
+        if not self.held_out or type(self.objective).validate is Objective.validate:
             return {}
         self.ranks.follow_first(self.objective.buffers())  # each rank has kept its own batch-norm statistics
         self.objective.eval()
         sums: dict[str, Any] = defaultdict(int)
+        counts: Counter[str] = Counter()
         for batch in self.held_out:
             with self.stepper.autocast():
                 for name, scores in self.objective.validate(batch).items():
                     sums[name] += scores.sum()
-        repeats = self.ranks.count // self.held_out.ranks
-        means = self.ranks.total(torch.stack(list(sums.values()))) / (repeats * len(self.held_out.dataset))
-        return {f"val_{name}": mean for name, mean in zip(sums, means.tolist(), strict=True)}
+                    counts[name] += len(scores)
+        totals = self.ranks.total(torch.stack(list(sums.values())))
+        sizes = self.ranks.total(torch.tensor(list(counts.values()), device=totals.device))
+        return {
+            f"val_{name}": (total / size).item() for name, total, size in zip(sums, totals, sizes, strict=True) if size
+        }
 
     def _save(self) -> None:
         if self.ranks.rank == 0:

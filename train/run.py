@@ -1,6 +1,5 @@
 """A run's folder: its configuration, its corpus's identity, metrics, weights and the point to resume from."""
 
-import hashlib
 import json
 import tomllib
 from collections.abc import Mapping
@@ -12,13 +11,13 @@ from pydantic import BaseModel
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from shards.dataset import ClipDataset
+from shards.images import Dataset
 from shards.store import Location, Store
 from train.settings import ADJUSTABLE, TrainSettings
 from trajectories.errors import InputError
 from trajectories.settings import tidy
 
-CONFIG, CORPUS, METRICS = "config.toml", "corpus.json", "metrics.jsonl"
+CONFIG, CORPUS, METRICS, LABELLED = "config.toml", "corpus.json", "metrics.jsonl", "labelled.txt"
 CHECKPOINT, LAST = "checkpoint.safetensors", "last.safetensors"
 
 
@@ -26,6 +25,8 @@ class State(BaseModel):
     """How far a run has come."""
 
     step: int = 0
+    stage: int = 0
+    """The one that the checkpoint's tensors belong to."""
     clips: int = 0
     seconds: float = 0.0
     best_loss: float | None = None
@@ -51,16 +52,21 @@ class RunFolder:
         stored = self._read(CONFIG, tomllib.loads)
         before = TrainSettings.parse(stored)
         given = set(map(tidy, table))
+        if "stages" in given and not before.stages:
+            given |= {"objective", "epochs", "warm_up"}  # so that the refusal below names the real change
         now = TrainSettings.parse({key: value for key, value in stored.items() if key not in given} | dict(table))
-        for key, value in now:
-            if key not in ADJUSTABLE and value != (was := getattr(before, key)):
+        table_before = before.model_dump(mode="json")
+        for key, value in now.model_dump(mode="json").items():
+            was = table_before[key]
+            if value != was and key not in ADJUSTABLE and not (key == "stages" and _continues(was, value)):
                 raise InputError(
                     f"{self.store} holds a run with {key} = {json.dumps(was)}, not {json.dumps(value)}. "
-                    f"Use a new folder. Only these may change in a run: {', '.join(ADJUSTABLE)}."
+                    f"Use a new folder. Only these may change in a run: {', '.join(ADJUSTABLE)}, the last "
+                    "stage's epochs, and stages added after it."
                 )
         return now
 
-    def resume(self, dataset: ClipDataset) -> tuple[State, dict[str, Tensor]]:
+    def resume(self, dataset: Dataset) -> tuple[State, dict[str, Tensor]]:
         """The last checkpoint, which must be of this corpus, or else the start."""
         file = self.folder / CHECKPOINT
         if not file.exists():
@@ -77,10 +83,12 @@ class RunFolder:
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{file} is damaged: {error}. Restore it, or use a new folder.") from None
 
-    def begin(self, settings: TrainSettings, dataset: ClipDataset, state: State) -> None:
+    def begin(self, settings: TrainSettings, dataset: Dataset, state: State, labelled: list[bytes]) -> None:
         """Record what is being trained, and forget the metrics of steps after the checkpoint."""
         self._write(CORPUS, json.dumps(_identity(dataset), indent=1).encode())
-        self._write(CONFIG, tomli_w.dumps(settings.model_dump()).encode())
+        self._write(CONFIG, tomli_w.dumps(settings.table()).encode())
+        if labelled:
+            self._write(LABELLED, b"\n".join(labelled) + b"\n")
         with (self.folder / METRICS).open("ab") as file:
             file.truncate(min(state.metrics_bytes, file.tell()))
         self._board = SummaryWriter(self.folder / "tensorboard", purge_step=state.step + 1)
@@ -112,13 +120,13 @@ class RunFolder:
             raise InputError(f"Cannot read {name} in {self.store}: {error}. Restore it, or use a new folder.") from None
 
 
-def _identity(dataset: ClipDataset) -> dict[str, Any]:
-    """What a corpus is, wherever it has been moved to."""
-    manifest = dataset.manifest
-    return {
-        "location": str(dataset.store),
-        "sha256": hashlib.sha256(" ".join(shard.sha256 for shard in manifest.shards).encode()).hexdigest(),
-        "clips": manifest.clips,
-        "version": manifest.version,
-        "config": manifest.config,
-    }
+def _identity(dataset: Dataset) -> dict[str, Any]:
+    return {"location": str(dataset.store)} | dataset.identity()
+
+
+def _continues(before: list[dict[str, Any]], now: list[dict[str, Any]]) -> bool:
+    """Whether a list of stages only goes on from another."""
+    if not 0 < len(before) <= len(now):
+        return False
+    last = len(before) - 1
+    return before[:last] == now[:last] and before[last] | {"epochs": 0} == now[last] | {"epochs": 0}

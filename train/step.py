@@ -1,8 +1,9 @@
 """One step of training: gradients, their mean over the ranks, and the update."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,7 +34,8 @@ class Stepper:
         for parameter, gradient in zip(self.parameters, self.shared[:-1].split(sizes), strict=True):
             parameter.grad = gradient.view_as(parameter)
 
-        self.usual_size = len(range(ranks.rank, settings.batch_size, ranks.count))
+        usual = np.arange(ranks.rank, settings.batch_size, ranks.count)
+        self.usual_size = len(objective.arrange([usual], np.random.default_rng(0))[0])
         loss = torch.compile(objective.loss, dynamic=False) if settings.compile else objective.loss
         self.usual: Callable[[Batch], None] = lambda batch: self._differentiate(loss, batch)
         self.update: Callable[[Batch], None] = lambda _: self._update()
@@ -51,8 +53,14 @@ class Stepper:
         self.ranks.total(self.shared)
         self.rate.fill_(rate)
         self.update({})
-        self.objective.after_step()
         return self.shared[-1]
+
+    def forget(self, parameters: Iterable[Tensor]) -> None:
+        """Clear the optimisers' memory of some parameters, in place."""
+        for parameter in parameters:
+            for optimiser in self.optimisers:
+                for tensor in optimiser.state.get(parameter, {}).values():
+                    tensor.zero_()
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.ranks.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)

@@ -1,5 +1,6 @@
 """Commands that train and evaluate."""
 
+import dataclasses
 import importlib
 import json
 import os
@@ -24,9 +25,10 @@ def train(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Train DorsalNet on a corpus, or resume a run.
+    """Train a network on a corpus or a folder of image tars, or resume a run.
 
-    Common settings: --set epochs=N, --set head=spatial, --set recipe=paper, --set device=cpu.
+    Common settings: --set epochs=N, --set objective=NAME, --set backbone=resnet18,
+    --set head=spatial, --set recipe=paper, --set device=cpu.
     """
     from simgen.overrides import overlay, parse_assignments, read_toml
 
@@ -57,6 +59,9 @@ def evaluate(
     probe: Annotated[
         bool, typer.Option("--linear-probe", help="Fit and score a linear decoder on each frozen layer of any model.")
     ] = False,
+    classes: Annotated[
+        bool, typer.Option("--classes", help="Probe each frozen layer for classes, in place of self-motion.")
+    ] = False,
     layers: Annotated[
         list[str] | None, typer.Option("--layer", metavar="NAME", help="A layer to probe. Repeatable. [default: all]")
     ] = None,
@@ -68,6 +73,15 @@ def evaluate(
 
     if plot and plot.suffix.lower() not in report.PICTURES:
         raise InputError(f"--plot takes a file that ends in {', '.join(report.PICTURES)}, not {plot}.")
+    if classes:
+        if plot:
+            raise InputError("--plot draws self-motion, which --classes does not score. Leave one of them out.")
+        from train.class_probe import class_probe
+
+        with _progress() as watch:
+            found = class_probe(model, corpus, split, layers=layers, device=device, watch=watch)
+        print(json.dumps(found.summary(), indent=1) if as_json else found.as_text())
+        return
     if layers and not probe:
         raise InputError("--layer chooses the layers of --linear-probe. Add that, or leave --layer out.")
     with _progress() as watch:
@@ -85,6 +99,29 @@ def evaluate(
     if plot:
         report.plot(result, plot)
         print(f"Predicted against true: {plot}", file=sys.stderr)
+
+
+@app.command()
+def consistency(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's folder, a weights file or a built-in name.")],
+    corpus: Corpus,
+    trials: Annotated[Path, typer.Argument(metavar="TRIALS", help="A CSV file: image, distractor, choice.")],
+    split: Annotated[str, typer.Option(metavar="NAME", help="Where the trials' images are: val or test.")] = "test",
+    layer: Annotated[str | None, typer.Option(metavar="NAME", help="The layer to read. [default: the last]")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")] = "auto",
+) -> None:
+    """Score whether a model finds the same images hard as subjects do (i2n)."""
+    _find_our_train()
+    from train import class_probe, report
+
+    with _progress() as watch:
+        found = class_probe.consistency(model, corpus, trials, split, layer=layer, device=device, watch=watch)
+    if as_json:
+        print(json.dumps(dataclasses.asdict(found), indent=1))
+    else:
+        print(f"{found.trials:,} trials on {found.images:,} images")
+        print(report.table([[name, report.number(getattr(found, name))] for name in ("raw", "ceiling", "score")]))
 
 
 def _find_our_train() -> None:

@@ -11,9 +11,12 @@ from dorsalnet import TARGETS, Bins
 from shards.dataset import ClipDataset
 from shards.stream import ClipStream
 from tests.train.synthetic import make_corpus
-from train import augment, self_motion
+from train import augment
+from train.hardware import Ranks
+from train.objective import Task
+from train.objectives import self_motion
+from train.objectives.self_motion import SIDED, SelfMotion
 from train.optimiser import learning_rate, orthogonalise
-from train.self_motion import SIDED, SelfMotion
 from train.settings import TrainSettings
 from trajectories.motion import Motion
 
@@ -45,7 +48,7 @@ def test_a_mirror_changes_the_sign_of_just_the_sided_labels():
 def test_clips_and_labels_are_mirrored_together(corpus, monkeypatch):
     dataset = ClipDataset(corpus)
     objective, batch = (
-        SelfMotion(TrainSettings(jitter=0, blur=False), dataset, None),
+        SelfMotion(Task(TrainSettings(jitter=0, blur=False), dataset, None, Ranks(torch.device("cpu")), 1)),
         next(iter(ClipStream(dataset, 32))),
     )
     seen, spread = [], self_motion._spread
@@ -63,7 +66,7 @@ def test_clips_and_labels_are_mirrored_together(corpus, monkeypatch):
 
 def test_a_lopsided_corpus_is_not_mirrored(tmp_path):
     corpus = make_corpus(tmp_path, 100, 0, 0, motion={"heading_yaw_deg": {"normal": [30, 20]}})
-    assert not SelfMotion(TrainSettings(), ClipDataset(corpus), None).mirror
+    assert not SelfMotion(Task(TrainSettings(), ClipDataset(corpus), None, Ranks(torch.device("cpu")), 1)).mirror
 
 
 @pytest.mark.parametrize(("target", "label"), [("heading_yaw", 3.13), ("yaw_rate", -0.01), ("speed", 1.234)])

@@ -7,14 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dorsalnet import TARGETS, Bins, Model, Spec
+from dorsalnet import TARGETS, Bins, DorsalNet
 from dorsalnet.bins import COUNT
-from dorsalnet.centre import centre, middle_frames
-from shards.dataset import Batch, ClipDataset
+from dorsalnet.centre import centre
+from shards.dataset import Batch
 from train import augment
 from train.metrics import cross_entropy, difference, error
-from train.objective import Objective
-from train.settings import TrainSettings
+from train.objective import Objective, Task
+from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +24,18 @@ PRIOR_CLIPS = 20_000
 
 
 class SelfMotion(Objective):
-    def __init__(self, settings: TrainSettings, training: ClipDataset, validation: ClipDataset | None) -> None:
-        super().__init__()
-        self.settings = settings
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        settings, training, validation = task.settings, task.training, task.validation
+        if not training.labels:
+            raise InputError(
+                f"{training.store} holds images, which have no motion to learn. Choose another objective, such as "
+                "--set objective=classification, or make a corpus with `simgen generate`."
+            )
+        if settings.backbone != "dorsalnet":
+            log.warning(
+                "%s sees one frame at a time, so it can only guess self-motion from a still.", settings.backbone
+            )
         self.mirror = settings.mirror and all(_symmetric(training.labels[target]) for target in SIDED)
         if settings.mirror and not self.mirror:
             log.info("Clips are not mirrored, as this corpus's motion differs between left and right.")
@@ -34,16 +43,16 @@ class SelfMotion(Objective):
         for target in TARGETS:
             labels = torch.cat([split.labels[target] for split in (training, validation) if split])
             bins[target] = Bins.fit(target, torch.cat([labels, -labels]) if self.mirror and target in SIDED else labels)
-        self.model = Model(Spec(head=settings.head, bins=bins, **training.camera.model_dump()))
+        self.model = task.model(head=settings.head, bins=bins)
         # A constant label has no spread to measure errors by, so a bin's width is the least.
         self.spreads = {name: max(training.labels[name].std().item(), bins[name].width) for name in TARGETS}
         if settings.start_from_prior:
-            self._start_from_prior(training)
-        self.after_step()
+            self._start_from_prior()
+        self._centre_filters()
 
     def loss(self, batch: Batch) -> Tensor:
-        settings, model = self.settings, self.model
-        x = model.normalise(middle_frames(batch["rgb"]) if settings.crop else batch["rgb"])
+        settings, model = self.task.settings, self.model
+        x = model.normalise(model.middle(batch["rgb"]) if settings.crop else batch["rgb"])
         labels = {target: batch[target] for target in TARGETS}
         if self.mirror:
             chosen = torch.rand(len(x), device=x.device) < 0.5
@@ -54,7 +63,10 @@ class SelfMotion(Objective):
         if settings.jitter:
             x = augment.jitter(x, settings.jitter)
         assert model.head is not None
-        features = centre(model.backbone, x, settings.branch_dropout, crop=settings.crop)
+        if isinstance(model.backbone, DorsalNet):
+            features = centre(model.backbone, x, settings.branch_dropout, crop=settings.crop)
+        else:
+            features = model.backbone(x, "layer9")["layer9"][:, :, x.shape[2] // 2]
         with torch.autocast(x.device.type, enabled=False):
             logits = model.head(F.dropout2d(features.float(), settings.channel_dropout))
             wanted = [_spread(bins, labels[target], settings.soft_bins) for target, bins in model.spec.bins.items()]
@@ -65,12 +77,15 @@ class SelfMotion(Objective):
                 loss = loss + settings.regression * F.smooth_l1_loss(gaps, torch.zeros_like(gaps), beta=0.1)
             return loss
 
+    def after_step(self, batch: Batch, step: int) -> None:
+        self._centre_filters()
+
     @torch.no_grad()
-    def after_step(self) -> None:
+    def _centre_filters(self) -> None:
         """Filters that sum to zero across space are blind to brightness, which otherwise swamps texture and motion."""
-        if self.settings.zero_mean_filters:
+        if self.task.settings.zero_mean_filters:
             filters = self.model.backbone.conv.weight
-            filters -= filters.mean((3, 4), keepdim=True)
+            filters -= filters.mean((-2, -1), keepdim=True)
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:
         logits = self.model(batch["rgb"]).float()
@@ -81,9 +96,10 @@ class SelfMotion(Objective):
             return {"loss": cross_entropy(logits, self.model.spec.bins, batch).mean(1)} | errors
 
     @torch.no_grad()
-    def _start_from_prior(self, training: ClipDataset) -> None:
+    def _start_from_prior(self) -> None:
         """Begin by answering with the labels' own distributions."""
         *_, last = (module for module in self.model.modules() if isinstance(module, nn.Linear))
+        training = self.task.training
         sample = slice(None, None, max(1, len(training) // PRIOR_CLIPS))
         priors = [
             _spread(bins, training.labels[name][sample], 1).mean(0) for name, bins in self.model.spec.bins.items()

@@ -1,0 +1,47 @@
+"""What the objectives that see class labels share."""
+
+import math
+
+import numpy as np
+from torch import Tensor, nn
+
+from shards.dataset import Batch
+from shards.images import UNLABELLED
+from train.labels import cycle
+from train.objective import Objective, Task
+from train.views import MILD_AREA, view
+
+
+class Classifying(Objective):
+    """An objective that sees some class labels, and whose model has a classifier."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        assert task.labels
+        self.model = task.model(classes=task.labels.classes)
+        self.labels = nn.Buffer(task.labels.training, persistent=False)
+        self.known = nn.Buffer(task.labels.known, persistent=False)
+        self.register_buffer("held_out", task.labels.validation, persistent=False)
+
+    def view(self, batch: Batch) -> Tensor:
+        return view(self.model.middle(batch["rgb"]), self.task.settings, MILD_AREA)
+
+    def validate(self, batch: Batch) -> dict[str, Tensor]:
+        """There is no `loss` here: picking weights by it would use more labels than the run was given."""
+        truth = self.get_buffer("held_out")[batch["index"]]
+        return {"accuracy": (self.model.classify(batch["rgb"]).argmax(1) == truth)[truth != UNLABELLED].float()}
+
+
+class SemiSupervised(Classifying):
+    """At 3%, most batches would hold one label or none. So labelled clips are added, to make a quarter of each."""
+
+    labelled = 0.03
+
+    def arrange(self, order: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+        added = cycle(self.known.cpu().numpy(), [math.ceil(len(clips) / 3) for clips in order], rng)
+        return [np.concatenate(pair) for pair in zip(order, added, strict=True)]
+
+    @staticmethod
+    def without_added(index: Tensor) -> Tensor:
+        """The clips that the stream brought, which lead the batch."""
+        return index[: 3 * len(index) // 4]

@@ -1,0 +1,83 @@
+"""A run's stages: each one's objective, and the clips and labels that they need."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+
+from dorsalnet.network import DorsalNet
+from shards.classes import class_labels, class_names
+from shards.images import Dataset, open_split
+from shards.store import Location
+from train.hardware import Ranks, seed_generators
+from train.labels import Labels, hide
+from train.objective import Objective, Task
+from train.objectives import OBJECTIVES
+from train.objectives.self_motion import SelfMotion
+from train.settings import TrainSettings
+from trajectories.errors import InputError
+
+
+@dataclass(frozen=True)
+class Stage:
+    objective: Objective
+    first_epoch: int
+    steps: range
+    """Counted over the whole run."""
+
+
+def open_splits(corpus: Location, settings: TrainSettings) -> tuple[Dataset, Dataset | None]:
+    """The training split and any validation split, with the outputs that the stages need."""
+    outputs = sorted({output for stage in settings.plan() for output in OBJECTIVES[stage.objective].outputs})
+    training = open_split(corpus, "train", outputs, settings.image_size)
+    if len(training) < 2:
+        raise InputError(f"{corpus} has only one training clip. Generate it with more clips.")
+    return training, open_split(corpus, "val", outputs, training.camera.width) if "val" in training.splits else None
+
+
+def make_stages(
+    settings: TrainSettings, training: Dataset, validation: Dataset | None, ranks: Ranks, epoch_steps: int
+) -> list[Stage]:
+    """Every stage is built at the start, so that one which cannot run is refused before any has trained."""
+    if (settings.clusters or 0) > len(training):
+        raise InputError(
+            f"clusters is {settings.clusters:,}, more than the {len(training):,} training clips. Lower it."
+        )
+    classes = cache(class_labels)
+
+    @cache
+    def labels(share: float) -> Labels:
+        visible = hide(classes(training), share, settings.seed, balanced=settings.balance_labels)
+        found = Labels(visible, classes(validation) if validation else None)
+        found.check(class_names(training))
+        return found
+
+    stages: list[Stage] = []
+    epoch = 0
+    for number, own in enumerate(settings.plan()):
+        kind, steps = OBJECTIVES[own.objective], range(epoch * epoch_steps, (epoch + own.epochs) * epoch_steps)
+        seen = labels(own.labelled or kind.labelled) if kind.labelled else None
+        colour = stages[-1].objective.model.spec.colour if stages else "rgb"
+        seed_generators(settings.seed + number, ranks.device)
+        objective = kind(Task(own, training, validation, ranks, len(steps), seen, colour))
+        if not stages and kind is not SelfMotion:
+            _clear_unreached_taps(objective, kind.span or training.camera.frames)
+        stages.append(Stage(objective, epoch, steps))
+        epoch += own.epochs
+    return stages
+
+
+def labelled_keys(stages: list[Stage], training: Dataset) -> list[bytes]:
+    """The clips whose class any stage sees."""
+    seen = [labels.known for stage in stages if (labels := stage.objective.task.labels)]
+    return training.keys[torch.cat(seen).unique().numpy()].tolist() if seen else []
+
+
+@torch.no_grad()
+def _clear_unreached_taps(objective: Objective, frames: int) -> None:
+    """Zero the weights for frames that training never shows. Left random, they would spoil the answers to video."""
+    for network in objective.modules():
+        if isinstance(network, DorsalNet):
+            for filters in (parameter for parameter in network.parameters() if parameter.ndim == 5):
+                distance = (torch.arange(filters.shape[2]) - filters.shape[2] // 2).abs()
+                filters[:, :, distance >= frames] = 0

@@ -1,0 +1,32 @@
+"""K-means on the points' own device, so that a GPU does not wait for the CPU at every epoch."""
+
+import torch
+from torch import Tensor
+
+ITERATIONS = 20
+CHUNK = {"cpu": 2**20}  # distances held at once: within the processor's cache, or enough to fill a GPU
+GPU_CHUNK = 2**26
+
+
+def kmeans(points: Tensor, count: int) -> Tensor:
+    """Each point's cluster (N,), starting from random points. A cluster that empties keeps its centre."""
+    centres = points[torch.randperm(len(points), device=points.device)[:count]]
+    clusters = _nearest(points, centres)
+    for _ in range(ITERATIONS - 1):
+        sizes = clusters.bincount(minlength=len(centres))[:, None]
+        sums = torch.zeros_like(centres).index_add_(0, clusters, points)
+        centres = torch.where(sizes > 0, sums / sizes, centres)
+        before, clusters = clusters, _nearest(points, centres)
+        if torch.equal(before, clusters):
+            break
+    return clusters
+
+
+def chunks(rows: Tensor, columns: int) -> tuple[Tensor, ...]:
+    """Parts of `rows` whose similarities to that many others fit in memory."""
+    return rows.split(max(64, CHUNK.get(rows.device.type, GPU_CHUNK) // columns))
+
+
+def _nearest(points: Tensor, centres: Tensor) -> Tensor:
+    offset = -0.5 * centres.square().sum(1)
+    return torch.cat([torch.addmm(offset, part, centres.T).max(1).indices for part in chunks(points, len(centres))])

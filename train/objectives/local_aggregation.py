@@ -1,0 +1,51 @@
+"""Local aggregation (Zhuang, Zhai and Yamins, 2019): among a view's neighbours, draw near to its own cluster."""
+
+import torch
+from torch import Tensor, nn
+
+from shards.dataset import Batch
+from train.kmeans import kmeans
+from train.memory import Remembering, aggregation_loss
+from train.objective import Epoch, Task
+from train.views import STRONG_AREA, view
+
+CLUSTERINGS, CLUSTER_SIZE, MOST_NEIGHBOURS = 3, 40, 4096
+
+
+class LocalAggregation(Remembering):
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.model = task.model()
+        self.remember(task)
+        count = len(task.training)
+        self.neighbours = min(MOST_NEIGHBOURS, max(2, count // 4))
+        self.cluster_count = task.settings.clusters or max(8, count // CLUSTER_SIZE)
+        self.clusters = nn.Buffer(torch.zeros(CLUSTERINGS, count, dtype=torch.int32))
+        self.stranded = nn.Buffer(torch.zeros(2))  # the epoch's views that had no close neighbour, and all of them
+        self.just_stranded = nn.Buffer(torch.zeros(2), persistent=False)
+
+    def loss(self, batch: Batch) -> Tensor:
+        clips = view(self.model.middle(batch["rgb"]), self.task.settings, STRONG_AREA)
+        similarities = self.recall(self.model.pooled(clips))
+        background, close = neighbourhood(similarities, self.clusters, batch["index"], self.neighbours)
+        self.just_stranded[0].copy_((~close.any(1)).sum())
+        self.just_stranded[1].fill_(len(close))
+        return aggregation_loss(background, close).mean()
+
+    def on_epoch_start(self, epoch: Epoch) -> None:
+        super().on_epoch_start(epoch)
+        self.clusters.copy_(torch.stack([kmeans(self.bank, self.cluster_count) for _ in range(CLUSTERINGS)]))
+        self.stranded.zero_()
+
+    def after_step(self, batch: Batch, step: int) -> None:
+        super().after_step(batch, step)
+        self.stranded.add_(self.task.ranks.total(self.just_stranded))
+
+    def gauges(self) -> dict[str, Tensor]:
+        return {"no_close_neighbour": self.stranded[0] / self.stranded[1]}
+
+
+def neighbourhood(similarities: Tensor, clusters: Tensor, index: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` highest similarities of each row, and which of those clips share any of the row's clusters."""
+    background, nearest = similarities.topk(count, sorted=False)
+    return background, (clusters[:, nearest] == clusters[:, index, None]).any(0)
