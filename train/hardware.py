@@ -98,5 +98,6 @@ def join_ranks(device: torch.device) -> Iterator[Ranks]:
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Ranks(device, dist.get_rank(), dist.get_world_size())
+        dist.barrier()  # or Python may exit while a thread of gloo's still holds the last tensor, which aborts
     finally:
         dist.destroy_process_group()
