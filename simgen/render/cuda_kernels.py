@@ -4,23 +4,23 @@ A sample is one 64-bit word, 1/depth above the complement of the id. An atomic m
 and the earliest on a tie, whatever the order of the threads. A kernel that reads a word leaves it 0 for the next batch.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
 
 from simgen.render.jit import cuda_kernel, inline
-from simgen.render.lanes import LANES, bits_of, to_int
+from simgen.render.lanes import LANES, bits_of, floor, to_int
 from simgen.render.layout import CUT_OUT, PACK, DrawList, Geometry
 from simgen.render.light import Light
-from simgen.render.samples import centroid, mean_colour, shared_samples
+from simgen.render.samples import XS, YS, centroid, mean_colour, shared_samples
 from simgen.render.shading import CLOUDS, corner, find, in_blocks, shade_sky, shade_surface, surface
-from simgen.render.triangles import bound, cover, placed, set_up, sphere_in_view, uncut
+from simgen.render.triangles import at, bound, cover, placed, set_up, sphere_in_view, uncut
 from simgen.render.vectors import Vector, affine, compose, move, triple
 
-WARP = 32
-SMALL = 12  # pixels in the box of a triangle that one thread fills; a larger one is queued for a warp
 LOW_WORD = 2**32 - 1
+ANY_SIZE = np.float32(np.inf)
 f32 = np.float32
 
 
@@ -41,7 +41,7 @@ class Pass(NamedTuple):
     views: Any  # (clips, views, 14): a view matrix, its focal length and its time
     ids: Any  # int32 (clips,): how many triangles are drawn
     words: Any  # uint64, flat: by clip, view, row, column and sample
-    offsets: Any  # (samples, 2)
+    samples: int  # in a pixel: 4, or 1 at its centre
     width: int
     height: int
 
@@ -58,13 +58,13 @@ def _single(vector: Vector) -> Vector:
 
 
 @inline
-def _draw(geometry: Geometry, batch: Batch, to: Pass, task: Any, first: int, stride: int, largest: int) -> bool:
-    """Fill every `stride`th pixel of one triangle's box, unless it has more than `largest`: then return False."""
+def _draw(geometry: Geometry, batch: Batch, to: Pass, task: Any, first: Any, stride: Any, largest: Any) -> bool:
+    """Fill every `stride`th pixel of one triangle's box, or return False if it has over `largest` samples."""
     clip, view, number = task
     items, numbers = _items(batch, clip), to.views[clip, view]
     item, triangle = find(items, number)
     place, camera, focal, time = items.places[item], affine(numbers), numbers[12], numbers[13]
-    half_width, half_height, samples = f32(to.width) * f32(0.5), f32(to.height) * f32(0.5), len(to.offsets)
+    half_width, half_height, samples = f32(to.width) * f32(0.5), f32(to.height) * f32(0.5), to.samples
     if not sphere_in_view(place, time, camera, focal, half_width, half_height)[0]:
         return True
     matrix, kind = (
@@ -73,53 +73,80 @@ def _draw(geometry: Geometry, batch: Batch, to: Pass, task: Any, first: int, str
     )
     a, b = move(matrix, corner(geometry, triangle, 0)), move(matrix, corner(geometry, triangle, 1))
     c = move(matrix, corner(geometry, triangle, 2))
-    boxed, box, nearest = bound(a, b, c, half_width, half_height, f32(1) / f32(samples))
+    spacing = 0.25 if samples == 4 else 1.0
+    boxed, box, nearest = bound(a, b, c, half_width, half_height, spacing)
     if not boxed:
         return True
     shown, edges, plane = set_up(a, b, c, kind)
     if not shown:
         return True
-    shift = 2 if samples == 4 else 0
-    left, top = int(box[0]) >> shift, int(box[2]) >> shift
-    columns, rows = (int(box[1]) >> shift) - left + 1, (int(box[3]) >> shift) - top + 1
-    if columns * rows > largest:
+    left, top = floor(box[0] * spacing), floor(box[2] * spacing)
+    columns, rows = floor(box[1] * spacing) - left + 1.0, floor(box[3] * spacing) - top + 1.0
+    if columns * rows * f32(samples) > largest:
         return False
-    edges, image = (_single(edges[0]), _single(edges[1]), _single(edges[2])), clip * to.views.shape[1] + view
-    for k in range(first, columns * rows, stride):
-        down = int((f32(k) + f32(0.5)) / f32(columns)) if rows < 512 else k // columns  # a GPU divides integers slowly
-        row, column = top + down, left + k - down * columns
-        for sample in range(samples):
-            x, y = to.offsets[sample, 0] - half_width + f32(column), to.offsets[sample, 1] - half_height + f32(row)
-            inside, nearness = cover(edges, plane, nearest, x, y)
-            if not (inside and nearness > 0):
-                continue
-            metres = (f32(0.5) if samples == 4 else f32(1)) / focal / nearness
-            if kind != CUT_OUT or uncut(geometry, triangle, edges, x, y, metres):
-                word = np.uint64(int(bits_of(nearness)) << 32 | (LOW_WORD - int(number)))
-                cuda.atomic.max(to.words, ((image * to.height + row) * to.width + column) * samples + sample, word)
+    edges = _single(edges[0]), _single(edges[1]), _single(edges[2])
+    face = (
+        edges,
+        plane,
+        nearest,
+        LOW_WORD - int(number),
+        triangle if kind == CUT_OUT else -1,
+        f32(math.sqrt(spacing)) / focal,
+    )
+    start = (clip * to.views.shape[1] + view) * to.height * to.width
+    # Floats hold a pixel's place exactly, and a GPU is much quicker with them than with 64-bit integers.
+    down = floor(stride / columns)
+    across, row = stride - down * columns, floor(first / columns)
+    column = first - row * columns
+    while row < rows:
+        x, y = left + column - half_width, top + row - half_height
+        if _touches(edges[0], x, y) & _touches(edges[1], x, y) & _touches(edges[2], x, y):
+            pixel = start + int((top + row) * f32(to.width) + (left + column))
+            if samples == 4:
+                for sample in range(4):
+                    _plot(geometry, to.words, 4 * pixel + sample, face, x + XS[sample], y + YS[sample])
+            else:
+                _plot(geometry, to.words, pixel, face, x + 0.5, y + 0.5)
+        row, column = row + down, column + across
+        if column >= columns:
+            row, column = row + 1.0, column - columns
     return True
 
 
+@inline
+def _touches(edge: Vector, x: Any, y: Any) -> Any:
+    """Whether any of the pixel whose corner is at (x, y) lies inside an edge."""
+    return at(edge, x, y) + max(edge[0], 0.0) + max(edge[1], 0.0) >= 0.0
+
+
+@inline
+def _plot(geometry: Geometry, words: Any, index: int, face: Any, x: Any, y: Any) -> None:
+    edges, plane, nearest, low_word, cut_out, spread = face
+    inside, nearness = cover(edges, plane, nearest, x, y)
+    if inside & (nearness > 0.0) and (cut_out < 0 or uncut(geometry, cut_out, edges, x, y, spread / nearness)):
+        cuda.atomic.max(words, np.uint64(index), np.uint64(int(bits_of(nearness)) << 32 | low_word))
+
+
 @cuda_kernel
-def draw_small(geometry: Geometry, batch: Batch, to: Pass, queue: Any, queued: Any) -> None:
-    """A thread for each triangle, view and clip."""
+def draw_small(geometry: Geometry, batch: Batch, to: Pass, queue: Any, queued: Any, small: int) -> None:
+    """A thread for each triangle, view and clip. Triangles with over `small` samples in their box are queued."""
     number, view, clip = cuda.grid(3)
-    largest = SMALL
-    while number < to.ids[clip] and not _draw(geometry, batch, to, (clip, view, number), 0, 1, largest):
+    largest = f32(small)
+    while number < to.ids[clip] and not _draw(geometry, batch, to, (clip, view, number), f32(0), f32(1), largest):
         slot = cuda.atomic.add(queued, 0, 1)
         if slot < len(queue):
             queue[slot, 0], queue[slot, 1], queue[slot, 2] = clip, view, number
             return
-        largest = LOW_WORD
+        largest = ANY_SIZE
 
 
 @cuda_kernel
-def draw_large(geometry: Geometry, batch: Batch, to: Pass, queue: Any, queued: Any) -> None:
-    """A warp for each queued triangle."""
+def draw_large(geometry: Geometry, batch: Batch, to: Pass, queue: Any, queued: Any, team: int) -> None:
+    """A team of threads for each queued triangle."""
     thread = cuda.grid(1)
-    for slot in range(thread // WARP, min(queued[0], len(queue)), cuda.gridsize(1) // WARP):
+    for slot in range(thread // team, min(queued[0], len(queue)), cuda.gridsize(1) // team):
         task = int(queue[slot, 0]), int(queue[slot, 1]), int(queue[slot, 2])
-        _draw(geometry, batch, to, task, thread % WARP, WARP, LOW_WORD)
+        _draw(geometry, batch, to, task, f32(thread % team), f32(team), ANY_SIZE)
 
 
 @inline

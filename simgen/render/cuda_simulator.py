@@ -15,7 +15,7 @@ from simgen.render.lanes import LANES
 from simgen.render.layout import Geometry
 from simgen.render.packing import Packed
 from simgen.render.renderer import Shot, Stage
-from simgen.render.samples import CENTRE_SAMPLE, SAMPLES
+from simgen.render.samples import soften
 from simgen.render.simulator import EmbeddedSimulator
 from trajectories.camera import Camera
 from trajectories.simulator import Output
@@ -23,7 +23,9 @@ from trajectories.simulator import Output
 BATCH_PIXELS = 2**22  # 33 default clips; their samples take 130 MB
 MOST_IN_A_BATCH = 64
 THREADS = 128
-PIXELS_FOR_A_WARP = 256  # sets how many warps share the queue of large triangles
+SMALL = 48  # samples in the box of a triangle that one thread fills
+TEAM = 8  # threads that share a larger one
+PIXELS_FOR_A_THREAD = 4  # sets how many teams work through the queue
 f32 = np.float32
 
 
@@ -46,7 +48,7 @@ class CudaSimulator(EmbeddedSimulator):
         shots, stages, promised = zip(*self._waiting, strict=True)
         self._waiting = []
         for rgb, frames in zip(promised, self._painter.paint(shots, stages), strict=True):
-            rgb[:] = frames
+            soften(frames, rgb)
 
 
 class Painter:
@@ -62,7 +64,6 @@ class Painter:
             cuda.device_array(clips * pixels * 3, np.uint8),
             cuda.pinned_array(clips * pixels * 3, np.uint8),
         )
-        self.offsets = [cuda.to_device(np.array(samples, f32)) for samples in (CENTRE_SAMPLE, SAMPLES)]
         self._world: Packed | None = None
         self._staged: dict[str, tuple[np.ndarray, Any]] = {}
 
@@ -86,24 +87,25 @@ class Painter:
         eyes[..., :12], eyes[..., 12], eyes[..., 13] = [shot.views for shot in shots], camera.focal, stages[0].times
 
         casting = np.array([len(shot.items.owner) for shot in shots], np.int32)
-        maps = self._draw("maps", batch, suns, casting * LANES, self.offsets[0], self.side, self.side)
+        maps = self._draw("maps", batch, suns, casting * LANES, 1, self.side, self.side)
         kernels.keep_shadows[(_blocks(2 * self.side**2), count), THREADS](maps, self.shadows)
-        frames = self._draw("frames", batch, eyes, sizes[:, 1] * LANES, self.offsets[1], camera.width, camera.height)
+        frames = self._draw("frames", batch, eyes, sizes[:, 1] * LANES, 4, camera.width, camera.height)
         grid = _blocks(camera.width * camera.height), camera.frames, count
         kernels.shade[grid, THREADS](self.geometry, batch, frames, self.shadows, self.rgb)
         self.rgb.copy_to_host(self.frames)
         return self.frames.reshape(-1, camera.frames, camera.height, camera.width, 3)[:count]
 
     def _draw(
-        self, name: str, batch: kernels.Batch, views: np.ndarray, ids: np.ndarray, offsets: Any, width: int, height: int
+        self, name: str, batch: kernels.Batch, views: np.ndarray, ids: np.ndarray, samples: int, width: int, height: int
     ) -> kernels.Pass:
         to = kernels.Pass(
-            self._send(f"{name} views", [views]), self._send(f"{name} ids", [ids]), self.words, offsets, width, height
+            self._send(f"{name} views", [views]), self._send(f"{name} ids", [ids]), self.words, samples, width, height
         )
         arguments = self.geometry, batch, to, self.queue, self._send(f"{name} queued", [np.zeros(1, np.int64)])
-        kernels.draw_small[(_blocks(ids.max()), views.shape[1], len(views)), THREADS](*arguments)
-        warps = views[..., 0].size * width * height / PIXELS_FOR_A_WARP
-        kernels.draw_large[_blocks(warps * kernels.WARP), THREADS](*arguments)
+        kernels.draw_small[(_blocks(ids.max()), views.shape[1], len(views)), THREADS](*arguments, SMALL)
+        kernels.draw_large[_blocks(views[..., 0].size * width * height / PIXELS_FOR_A_THREAD), THREADS](
+            *arguments, TEAM
+        )
         return to
 
     def _send(self, name: str, parts: list[np.ndarray]) -> Any:

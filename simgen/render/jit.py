@@ -7,6 +7,7 @@ from typing import Any
 from unittest import mock
 
 import numba
+import numpy as np
 import platformdirs
 from numba.extending import register_jitable
 
@@ -26,7 +27,13 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """Let kernels, for the CPU or for CUDA, compile a function into themselves. From Python it stays plain Python."""
+    """Let kernels, for the CPU or for CUDA, compile a function into themselves. From Python it stays plain Python.
+
+    Its float literals become single precision, or each would turn a GPU thread's arithmetic into slow doubles.
+    """
+    code = function.__code__
+    singles = tuple(np.float32(value) if isinstance(value, float) else value for value in code.co_consts)
+    function.__code__ = code.replace(co_consts=singles)
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 

@@ -13,7 +13,7 @@ LATITUDE, DECLINATION, NOON = math.radians(47.6), math.radians(23.4), 12.5  # Ai
 LOWEST_SUN = math.radians(7)  # the light never comes from lower, so that shadows stay finite
 CLEAR_HAZE, THICKEST_FOG = 1 / 900, 1 / 9  # the share of light lost in a metre
 SHADOW_RADII = (11.0, 55.0)  # metres about the path that the two shadow maps cover
-SUN_DISTANCE = 4000.0  # the shadow maps are perspective views from this far
+SUN_DISTANCE = np.float32(4000)  # the shadow maps are perspective views from this far
 
 Colour = tuple[Any, Any, Any]
 

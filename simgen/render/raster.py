@@ -8,7 +8,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from simgen.render.jit import inline, kernel
 from simgen.render.lanes import LANES, aligned, load, store, true_lanes, where
 from simgen.render.layout import CUT_OUT, PACK, RADIUS, DrawList, Geometry, Target
-from simgen.render.samples import CENTRE_SAMPLE, SAMPLES
+from simgen.render.samples import SAMPLES
 from simgen.render.triangles import bound, cover, placed, set_up, sphere_in_view, uncut
 from simgen.render.vectors import Vector, affine, compose, move
 
@@ -19,7 +19,7 @@ f32, u64 = np.float32, np.uint64
 
 def new_target(width: int, height: int, *, multisampled: bool) -> Target:
     """With four samples a pixel, a block holds its 2x2 pixels in turn; with one, at the centre, its 4x4."""
-    step, samples = (2, SAMPLES) if multisampled else (4, CENTRE_SAMPLE)
+    step, samples = (2, SAMPLES) if multisampled else (4, ((0.5, 0.5),))
     offsets = [(column + x, row + y) for row in range(step) for column in range(step) for x, y in samples]
     size = -(-width // step) * -(-height // step) * LANES
     return Target(aligned(size, f32), aligned(size, np.int32), np.array(offsets, f32).T.ravel(), width, height, step)

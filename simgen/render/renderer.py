@@ -14,6 +14,7 @@ from simgen.render.light import Light, light_for, sun_view
 from simgen.render.packing import Packed
 from simgen.render.raster import SET_UP_ROWS, as_image, new_target, rasterise
 from simgen.render.resolve import FLOATS, WORDS, Surfaces, new_fragments, resolve
+from simgen.render.samples import soften
 from simgen.render.selection import select
 from simgen.render.weather import with_weather
 from trajectories.camera import Camera
@@ -106,7 +107,7 @@ class Renderer:
         for view, rays, time, image in zip(shot.views, shot.rays, times, rgb, strict=True):
             rasterise(geometry, items, view, self.focal, time, self.samples, self.scratch)
             resolve(geometry, items, surfaces, light, self.shadows, rays, self.samples, self.fragments, image)
-        return rgb
+        return soften(rgb, np.empty_like(rgb))
 
     def truth(self, shot: Shot, *, segmentation: bool = False) -> tuple[np.ndarray, np.ndarray | None]:
         """Planar depth and, if asked, class ids, both (T, H, W) at pixel centres. Nothing that falls is in them."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 
 from simgen.render.jit import inline
@@ -10,9 +11,8 @@ from simgen.render.lanes import to_float
 SAMPLES = ((0.375, 0.125), (0.875, 0.375), (0.125, 0.625), (0.625, 0.875))
 """The usual rotated grid, from a pixel's corner: a near-upright or near-level edge crosses them one at a time."""
 
-CENTRE_SAMPLE = ((0.5, 0.5),)
-
-_XS, _YS = zip(*SAMPLES, strict=True)
+XS, YS = map(tuple, np.array(SAMPLES, np.float32).T)
+_LENS = np.array([1, 6, 1], np.float32) / 8
 f32 = np.float32
 
 
@@ -34,7 +34,7 @@ def centroid(covered: Any) -> Any:
     a, b = to_float(covered & 1), to_float((covered >> 1) & 1)
     c, d = to_float((covered >> 2) & 1), to_float((covered >> 3) & 1)
     count = a + b + c + d
-    x, y = a * _XS[0] + b * _XS[1] + c * _XS[2] + d * _XS[3], a * _YS[0] + b * _YS[1] + c * _YS[2] + d * _YS[3]
+    x, y = a * XS[0] + b * XS[1] + c * XS[2] + d * XS[3], a * YS[0] + b * YS[1] + c * YS[2] + d * YS[3]
     return x / count, y / count, count
 
 
@@ -43,3 +43,13 @@ def mean_colour(total: Any) -> Any:
     """Red, green and blue from the sum of four samples' words."""
     total += 0x200802  # a half in each field, to round
     return (total >> 2) & 255, (total >> 12) & 255, (total >> 22) & 255
+
+
+def soften(frames: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Blend each pixel of frames (T, H, W, 3) a little with its neighbours, as a lens does.
+
+    The mean of a pixel's own samples lets detail of about a pixel's size alias, and that flickers as it moves.
+    """
+    for frame, softened in zip(frames, out, strict=True):
+        cv2.sepFilter2D(frame, -1, _LENS, _LENS, dst=softened, borderType=cv2.BORDER_REPLICATE)
+    return out

@@ -20,7 +20,7 @@ from simgen.render.vectors import Vector, add, affine, cross, dot, mix, move, mu
 f32 = np.float32
 WINTER = 2
 SNOW, CLOUDS = 0, 1  # the first two materials of every world
-SHARPEN = 0.35  # levels: a footprint is taken to be this much smaller than its longer side
+SHARPEN = f32(0.35)  # levels: a footprint is taken to be this much smaller than its longer side
 
 
 @inline

@@ -16,7 +16,7 @@ from simgen.render.texturing import log2, opaque
 from simgen.render.vectors import Vector, add, affine, cross, dot, move, scale, subtract, triple
 
 AT_THE_EYE = np.float32(1e-5)  # metres of depth
-FAR_OUT, ONE = np.float32(1e9), np.float32(1)
+FAR_OUT = np.float32(1e9)
 
 
 @inline
@@ -54,7 +54,7 @@ def _extent(a: Any, b: Any, c: Any, corners: Any, inverses: Any, half: Any, spac
 def bound(a: Vector, b: Vector, c: Vector, half_width: Any, half_height: Any, spacing: Any) -> Any:
     """Whether a triangle may cover a sample; its box in lines of samples; and the most that its 1/depth can be."""
     depths = a[2], b[2], c[2]
-    inverses = ONE / a[2], ONE / b[2], ONE / c[2]
+    inverses = 1.0 / a[2], 1.0 / b[2], 1.0 / c[2]
     left, right = _extent(a[0], b[0], c[0], depths, inverses, half_width, spacing)
     top, bottom = _extent(a[1], b[1], c[1], depths, inverses, half_height, spacing)
     ahead = min(min(a[2], b[2]), c[2]) > AT_THE_EYE
@@ -69,10 +69,10 @@ def set_up(a: Vector, b: Vector, c: Vector, kind: Any) -> Any:
     normal = cross(subtract(b, a), subtract(c, a))
     volume = dot(normal, a)
     shown = (volume < 0.0) | ((volume > 0.0) & (kind != SOLID))
-    # A plain `inward` is a double. That makes the products exact, so a GPU's fused multiply-add opens no cracks.
-    inward = where(volume < 0.0, -1.0, 1.0)
+    # On a GPU `inward` is a double. That makes the products exact, so that fused multiply-add opens no cracks.
+    inward = where(volume < 0.0, np.float64(-1), np.float64(1))
     edges = cross(scale(b, inward), c), cross(scale(c, inward), a), cross(scale(a, inward), b)
-    return shown, edges, scale(normal, ONE / volume)
+    return shown, edges, scale(normal, 1.0 / volume)
 
 
 @inline

@@ -17,7 +17,10 @@ def simulator_in():
         simulator = EmbeddedSimulator(Camera(**camera), ("depth",))
         parameters = {"texture_scale": 1, "texture_contrast": 1}
         simulator.enter(
-            SimpleNamespace(world="", parameters=parameters, collision=Collision(near=near), build=lambda _: world), 0
+            SimpleNamespace(
+                world="", seeded=True, parameters=parameters, collision=Collision(near=near), build=lambda _: world
+            ),
+            0,
         )
         return simulator
 

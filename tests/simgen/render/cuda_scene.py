@@ -24,7 +24,9 @@ world.add(panel(2, 2.5, Material(texture=Texture(holes), repeat=2)).moved(1.5, 2
 world.stand_on(world.meshes[0])
 world.place(Model(box(1, 1, 2, BRICK)), [[-1.5, 3, 0], [0.3, 6, 0]], turn=[20, 50])
 parameters = {"texture_scale": 1, "texture_contrast": 1}
-environment = SimpleNamespace(world="tiny", parameters=parameters, collision=Collision(), build=lambda seed: world)
+environment = SimpleNamespace(
+    world="tiny", seeded=True, parameters=parameters, collision=Collision(), build=lambda seed: world
+)
 camera = Camera(width=15, height=11, frames=2, fov_deg=100)
 
 frames = {}

@@ -38,9 +38,9 @@ def test_every_kernel_compiles_to_ptx(monkeypatch):
     def array(dimensions, kind=np.float32):
         return np.zeros((1,) * dimensions, kind)
 
-    geometry, queue = pack(World()).geometry, (array(2, np.int32), array(1, np.int64))
+    geometry, queue = pack(World()).geometry, (array(2, np.int32), array(1, np.int64), 1)
     batch = kernels.Batch(array(2), array(2, np.int32), array(1, np.int32), array(2, np.int32), array(2), array(3))
-    views = kernels.Pass(array(3), array(1, np.int32), array(1, np.uint64), array(2), 1, 1)
+    views = kernels.Pass(array(3), array(1, np.int32), array(1, np.uint64), 4, 1, 1)
     for kernel, arguments, instruction in (
         (kernels.draw_small, (geometry, batch, views, *queue), "max.u64"),
         (kernels.draw_large, (geometry, batch, views, *queue), "max.u64"),

@@ -90,11 +90,13 @@ def test_no_sample_slips_between_triangles(simulator_in):
 
 
 def test_an_edge_covers_the_share_of_a_pixel_that_it_should(simulator_in):
-    """A white sheet on black, whose edge stands a known way through column 4."""
+    """A white sheet on black, whose edge stands a known way through column 4, seen through the lens."""
     for quarters in range(5):
         sheet = panel(20, 40, Material(colour=(1.9, 1.9, 1.9))).moved(-10 + quarters / 4, 4, -20)
         frame = simulator_in(World("void", meshes=[sheet]), width=8, height=8, fov_deg=90).render(still(0), NOON).rgb[0]
-        np.testing.assert_allclose(frame[3, 3:6, 1], [255, 255 * quarters / 4, 0], atol=1)
+        np.testing.assert_allclose(
+            frame[3, 3:6, 1], np.convolve([255, 255, 255 * quarters / 4, 0, 0], [1, 6, 1], "valid") / 8, atol=1
+        )
 
 
 def test_a_fine_texture_fades_to_its_mean_and_does_not_shimmer(simulator_in):
@@ -102,7 +104,7 @@ def test_a_fine_texture_fades_to_its_mean_and_does_not_shimmer(simulator_in):
     simulator = simulator_in(World("void", meshes=[ground(Material(texture=squares, repeat=0.5))]), fov_deg=90)
     grey = simulator.render(Motion(0.3, 0, 0.2, 0, 2, 1.5, 0).poses(np.zeros(3), 0.4, Camera().times), NOON).rgb[..., 1]
     assert grey[:, -8:].std() > 25
-    assert np.ptp(grey[:, 57:66]) <= 2
+    assert np.ptp(grey[:, 58:66]) <= 2
 
 
 @pytest.mark.parametrize("hour", [9.8, 12.5, 15])
