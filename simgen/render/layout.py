@@ -32,6 +32,7 @@ class Geometry(NamedTuple):
     texels: np.ndarray  # int32, flat: RGBA of every texture's mip levels, smallest first
     levels: np.ndarray  # int32 (models, levels, 2): first pack and number of packs, finest first
     grains: np.ndarray  # (models, levels): a level is used once this many metres cover less than a pixel
+    """Level 0 has no grain: there, 0 marks a chunk of the world's own meshes, which is drawn however small it looks."""
     instances: np.ndarray  # (instances, PLACE)
     model: np.ndarray  # int32 (instances,)
 

@@ -68,6 +68,7 @@ def pack(world: World, texture_scale: float = 1, texture_contrast: float = 1) ->
     if own:
         firsts = np.arange(len(spheres)) * (CHUNK // LANES)
         levels[len(models) :, 0] = np.column_stack([start + firsts, np.diff(firsts, append=len(own.packs))])
+        grains[len(models) :, 0] = 0
         parts.append(own)
 
     materials = list(dict.fromkeys([SNOW, CLOUDS, *(material for part in parts for material in part.materials)]))
@@ -130,7 +131,8 @@ def _in_chunks(meshes: list[Mesh]) -> tuple[_Triangles | None, np.ndarray]:
         return None, np.empty((0, 4))
     mesh = join(meshes)
     corners = mesh.corners.transpose(1, 2, 0)
-    order = np.concatenate(list(_halve(corners[0] + corners[1] + corners[2], np.arange(len(mesh)))))
+    middles = np.ascontiguousarray(corners[0] + corners[1] + corners[2])  # or each `take` would copy them all
+    order = np.concatenate(list(_halve(middles, np.arange(len(mesh)))))
     whole = np.pad(order, (0, -len(order) % CHUNK), "edge")
     return _in_packs(mesh[order]), _spheres(mesh.corners[whole].reshape(-1, CHUNK, 3, 3))
 

@@ -46,7 +46,8 @@ def _rank(
         for coarser in range(1, geometry.grains.shape[1]):
             level += geometry.grains[model, coarser] * place[SIZE] < pixel
         size = geometry.levels[model, level, 1]
-        kept = size > 0 and place[RADIUS] > pixel * f32(SMALLEST)
+        chunk = geometry.grains[model, 0] == 0  # a piece of a larger surface, in which its absence would be a hole
+        kept = size > 0 and (chunk or place[RADIUS] > pixel * f32(SMALLEST))
         ranks[instance] = min(int(math.sqrt(distance) * 8), LEFT_OUT - 1) if kept else LEFT_OUT
         levels[instance] = level
         count, packs = count + kept, packs + kept * size

@@ -277,6 +277,11 @@ def test_depth_of_instances_agrees_with_a_ray_caster(tmp_path, monkeypatch, copi
     assert np.isclose(depth, expected, rtol=1e-4).mean() > 0.995
 
 
+def test_a_finely_meshed_wall_has_no_holes_from_afar(tmp_path):
+    wall = box([-6, 40, 0], [6, 41, 12]).subdivide_to_size(0.15)
+    assert look_north(save(tmp_path / "fine.glb", sheet(50), wall))[1][13:16, 14:18] == pytest.approx(40, rel=1e-3)
+
+
 def test_a_town_on_a_huge_plane_is_walked_near_its_houses_not_in_or_on_them(tmp_path):
     solid, hollow = box([0, 0, 0], [10, 10, 4]), without_lids(box([20, 0, 0], [30, 10, 9]))
     found = spots(save(tmp_path / "town.glb", box([-5e3, -5e3, -1], [5e3, 5e3, 0]), solid, hollow))
