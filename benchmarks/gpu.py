@@ -4,7 +4,7 @@ With --corpus it also times the paper-size corpus into that folder, which it the
 """
 
 import argparse
-import shutil
+import multiprocessing
 import subprocess
 import sys
 import tempfile
@@ -20,13 +20,15 @@ from simgen.gpu_pool import GpuPool
 from simgen.machine import cores
 from simgen.plan import plan_jobs
 from simgen.render.cuda_simulator import Painter
+from simgen.render.samples import soften
 from simgen.worker import Worker
 
-CLIPS = 512
+CLIPS, BATCH, SECONDS = 512, 33, 2
+FEEDERS = 4
 
 
-def rendering():
-    """From each clip's draw list and light, in the host's memory, to its frames there."""
+def prepare():
+    """A painter, and batches of the default mix: shots, their lights, and the CPU's frames."""
     config = simgen.load_config()
     worker, worlds = Worker(config), {}
     for clip, _ in worker.clips("test", range(1024, 1024 + CLIPS)):
@@ -34,35 +36,59 @@ def rendering():
         shot = simulator.renderer.plan(simulator.world, np.array(clip.info["poses"]))
         stage = simulator.renderer.stage(shot, clip.info["conditions"])
         worlds.setdefault(id(shot.world), []).append((shot, stage, clip.rgb))
-    painter = Painter(config.camera, simulator.renderer.shadow_side, 33)
-    batches = [
-        list(zip(*clips[k : k + 33], strict=True)) for clips in worlds.values() for k in range(0, len(clips), 33)
+    batches = [clips[k : k + BATCH] for clips in worlds.values() for k in range(0, len(clips), BATCH)]
+    return Painter(config.camera, simulator.renderer.shadow_side, BATCH), [list(zip(*b, strict=True)) for b in batches]
+
+
+def parity(painter, batches):
+    shares = [
+        np.mean(np.abs(soften(frames, np.empty_like(frames)) - expected.astype(int)).max(axis=-1) <= 1)
+        for shots, stages, rgb in batches
+        for frames, expected in zip(painter.paint(shots, stages), rgb, strict=True)
     ]
-    close = [
-        np.abs(painter.paint(shots, stages) - np.array(rgb, int)).max(axis=-1) <= 1 for shots, stages, rgb in batches
-    ]
-    shares = np.concatenate([one.mean(axis=(1, 2, 3)) for one in close])
-    print(f"Pixels within one grey level of the CPU's: {shares.mean():.3%}, and {shares.min():.3%} in the worst clip")
-    start = time.perf_counter()
-    for shots, stages, _ in batches * 5:
-        painter.paint(shots, stages)
-    rate = 5 * CLIPS * config.camera.frames / (time.perf_counter() - start)
-    print(f"Rendering from one process, with every upload and download: {rate:,.0f} frames/s")
+    print(f"Pixels within one grey level of the CPU's: {np.mean(shares):.3%}, and {min(shares):.3%} in the worst clip")
+
+
+def rate(painter, batches):
+    """Frames a second, from draw lists and lights in the host's memory to frames there."""
+    start, frames = time.perf_counter(), 0
+    while time.perf_counter() < start + SECONDS:
+        frames += sum(len(painter.paint(shots, stages)) for shots, stages, _ in batches) * painter.camera.frames
+    return frames / (time.perf_counter() - start)
+
+
+def feed(number, barrier, rates):
+    painter, batches = prepare()
+    painter.paint(*batches[0][:2])
+    barrier.wait()
+    if number == 0:
+        parity(painter, batches)
+        print(f"Rendering, fed by one process: {rate(painter, batches):,.0f} frames/s")
+    barrier.wait()
+    rates[number] = rate(painter, batches)
+
+
+def rendering():
+    context = multiprocessing.get_context("spawn")
+    shared = context.Barrier(FEEDERS, timeout=120), context.Array("d", FEEDERS)
+    feeders = [context.Process(target=feed, args=(number, *shared)) for number in range(FEEDERS)]
+    for feeder in feeders:
+        feeder.start()
+    for feeder in feeders:
+        feeder.join()
+    print(f"Rendering, fed by {FEEDERS} processes: {sum(shared[1]):,.0f} frames/s")
 
 
 def corpus(folder):
-    for run in "first", "second":
-        with tempfile.TemporaryDirectory(dir=folder) as out:
-            start = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "simgen", "generate", out, "--device", "cuda"], check=True)
-            seconds = time.perf_counter() - start
-            print(f"simgen generate --device cuda, {run} run: {seconds:.1f} s for {simgen.verify(out).clips:,} clips")
-    out, config = tempfile.mkdtemp(dir=folder), simgen.load_config()
-    start = time.perf_counter()
-    with closing(GpuPool(config, cores())) as pool:
+    with tempfile.TemporaryDirectory(dir=folder) as out:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "simgen", "generate", out, "--device", "cuda"], check=True)
+        print(f"simgen generate --device cuda: {time.perf_counter() - start:.1f} s")
+    config = simgen.load_config()
+    with tempfile.TemporaryDirectory(dir=folder) as out, closing(GpuPool(config, cores())) as pool:
+        start = time.perf_counter()
         list(pool.write_all(Store(out), plan_jobs(config)))
-    print(f"The same shards from {cores()} processes without the GPU: {time.perf_counter() - start:.1f} s")
-    shutil.rmtree(out)
+        print(f"The same clips from {cores()} processes without the GPU: {time.perf_counter() - start:.1f} s")
 
 
 if __name__ == "__main__":
