@@ -13,6 +13,8 @@ $(VENV)/installed: pyproject.toml constraints.txt
 
 demo: install
 	$(BIN)/simgen generate demo/corpus --clips 2000
+	$(BIN)/simgen train demo/corpus demo/run --set epochs=10
+	$(BIN)/simgen evaluate demo/run demo/corpus
 
 test: install
 	$(BIN)/pytest -n 2 --dist worksteal
