@@ -224,7 +224,7 @@ class Trainer:
             self.ranks.device.type,
             f" x {self.ranks.count}" if self.ranks.count > 1 else "",
             "bfloat16" if self.stepper.bfloat16 else "float32",
-            ", compiled (the first step is slow)" if self.settings.compile else "",
+            ", compiled (the first step is slow)" if self.stepper.compiled else "",
             f"decoded once and kept in {'GPU ' if kept.type == 'cuda' else ''}memory" if kept else "streamed",
         )
 

@@ -87,7 +87,7 @@ class TrainSettings(Settings):
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
-    compile: bool = False
+    compile: bool | Literal["auto"] = "auto"
     cache: bool = True
     workers: int = Field(0, ge=0, le=1024)
 

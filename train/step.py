@@ -1,5 +1,6 @@
 """One step of training: gradients, their mean over the ranks, and the update."""
 
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -9,18 +10,19 @@ from torch import Tensor
 
 from shards.dataset import Batch
 from train.hardware import Ranks, has_bfloat16, keep_freed_memory
-from train.objective import Objective
+from train.objective import Objective, Task
 from train.optimiser import make_optimisers
 from train.settings import TrainSettings
 
 WARM_UP_CALLS = 3
+COMPILE_FROM_CLIPS = 1_500_000
 
 
 class Stepper:
     """Steps an objective. Its gradients are views of one tensor, so the ranks exchange them in one message.
 
     The network is so small that a GPU would spend most of a step waiting for Python. So a full batch is replayed
-    from CUDA graphs, and compiled if asked. The two odd batches of an epoch run as they are.
+    from CUDA graphs, and compiled in a long run. The two odd batches of an epoch run as they are.
     """
 
     def __init__(self, objective: Objective, settings: TrainSettings, ranks: Ranks) -> None:
@@ -36,7 +38,8 @@ class Stepper:
 
         usual = np.arange(ranks.rank, settings.batch_size, ranks.count)
         self.usual_size = len(objective.arrange([usual], np.random.default_rng(0))[0])
-        loss = torch.compile(objective.loss, dynamic=False) if settings.compile else objective.loss
+        self.compiled = _repays_compiling(objective.task) if settings.compile == "auto" else settings.compile
+        loss = torch.compile(objective.loss, dynamic=False) if self.compiled else objective.loss
         self.usual: Callable[[Batch], None] = lambda batch: self._differentiate(loss, batch)
         self.update: Callable[[Batch], None] = lambda _: self._update()
         if device.type == "cuda":
@@ -94,6 +97,12 @@ class Stepper:
     def _update(self) -> None:
         for optimiser in self.optimisers:
             optimiser.step()
+
+
+def _repays_compiling(task: Task) -> bool:
+    """On a GPU it takes about a minute, and halves the paper's step. Triton needs a C compiler for it."""
+    long = task.steps * task.settings.batch_size >= COMPILE_FROM_CLIPS and task.settings.objective == "self_motion"
+    return long and task.ranks.device.type == "cuda" and bool(shutil.which("gcc"))
 
 
 class Graphed:
