@@ -1,6 +1,6 @@
 """The share of an epoch that an objective's own work takes: its bank, clustering and neighbours.
 
-    python benchmarks/objective_costs.py CORPUS [--items 40000] [--steps 8] [--set KEY=VALUE]...
+    python benchmarks/objective_costs.py CORPUS [--items 40000] [--steps 12] [--set KEY=VALUE]...
 
 CORPUS gives the clips' size and one batch of them. The bank and the clusterings are of full size, and are filled with
 random rows, on which k-means never ends early. A few steps are timed and scaled to the epoch. A step's own work is what
@@ -45,7 +45,7 @@ class Timed:
         self.objective = OBJECTIVES[name](task).to(self.device)
         self.stepper = Stepper(self.objective, task.settings, task.ranks)
         self.start(0)  # the bank is filled, and libraries are loaded, once a run
-        self.passes.clear()
+        self.function = None
 
     def start(self, number):
         self.objective.on_epoch_start(Epoch(number, self.sweep, self.stepper.forget))
@@ -54,7 +54,6 @@ class Timed:
     @torch.no_grad()
     def sweep(self, function):
         self.function = function
-        self.passes.append(None)
         width = 128 if hasattr(self.objective, "bank") else self.objective.model.backbone.width
         return F.normalize(torch.randn(len(self.objective.task.training), width, device=self.device))
 
@@ -74,7 +73,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus")
     parser.add_argument("--items", type=int, default=40_000)
-    parser.add_argument("--steps", type=int, default=8)
+    parser.add_argument("--steps", type=int, default=12)
     parser.add_argument("--set", action="append", default=[])
     arguments = parser.parse_args()
     settings, items = TrainSettings.parse(parse_assignments(arguments.set)), arguments.items
@@ -88,8 +87,8 @@ def main():
     for name in NAMES:
         labels = Labels(hide(classes, OBJECTIVES[name].labelled or 1, 0), None)
         timed[name] = Timed(name, Task(settings, longer, None, Ranks(device), 1000, labels), batch)
-    starts = {name: seconds(device, one.start, 1) for name, one in timed.items()}
-    sweeping = [one for one in timed.values() if one.passes]
+    starts = {name: seconds(device, one.start, settings.recluster_every) for name, one in timed.items()}
+    sweeping = [one for one in timed.values() if one.function]
     for _ in range(WARM_UP_CALLS + 1 + arguments.steps):  # in turns, so that a busy machine slows all alike
         for one in timed.values():
             one.steps.append(seconds(device, one.step))
@@ -103,7 +102,8 @@ def main():
     print("|---|---|---|---|---|---|")
     bare = epoch(timed.pop("classification").steps)
     for name, one in timed.items():
-        parts = epoch(one.steps) - bare, starts[name], epoch(one.passes)
+        every = settings.recluster_every if name == "deep_cluster" else 1
+        parts = epoch(one.steps) - bare, starts[name] / every, epoch(one.passes) / every
         total = bare + sum(parts)
         print(f"| `{name}` | {total:.1f} | {' | '.join(f'{part:z.1f}' for part in parts)} | {sum(parts) / total:.0%} |")
 

@@ -21,7 +21,9 @@ def lightness(pixels: Tensor) -> Tensor:
 
 def sobel(pixels: Tensor) -> Tensor:
     """Of images (..., H, W, 3): the grey level's slope to the right, its slope downward, and a channel of zeros."""
-    grey = pixels.mean(-1)
+    grey = (
+        pixels[..., 0] + pixels[..., 1] + pixels[..., 2]
+    ) / 3  # several times as fast as a mean over so short an axis
     grey = torch.cat([grey[..., :1], grey, grey[..., -1:]], -1)
     grey = torch.cat([grey[..., :1, :], grey, grey[..., -1:, :]], -2)
     across, down = grey[..., 2:] - grey[..., :-2], grey[..., 2:, :] - grey[..., :-2, :]

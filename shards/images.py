@@ -90,7 +90,7 @@ Dataset = ClipDataset | ImageDataset
 def open_split(corpus: Location, split: str, outputs: Iterable[str] = (), image_size: int | None = None) -> Dataset:
     """A split of one of our corpora, or of a folder of image tars."""
     store, outputs = Store(corpus), list(outputs)
-    if MANIFEST in store.sizes() or not find_tars(store):
+    if not _holds_images(store):
         return ClipDataset(corpus, split, outputs)
     if outputs:
         raise InputError(
@@ -98,6 +98,17 @@ def open_split(corpus: Location, split: str, outputs: Iterable[str] = (), image_
             f"Generate a corpus with --set 'outputs=[\"{outputs[0]}\"]'."
         )
     return ImageDataset(corpus, split, image_size)
+
+
+def open_clips(corpus: Location, split: str) -> ClipDataset:
+    """A split whose motion is to be scored."""
+    if _holds_images(store := Store(corpus)):
+        raise InputError(f"{store} has no {MANIFEST}, so no motion to score. For image tars, use --classes.")
+    return ClipDataset(corpus, split)
+
+
+def _holds_images(store: Store) -> bool:
+    return MANIFEST not in store.sizes() and bool(find_tars(store))
 
 
 def find_tars(store: Store) -> dict[str, list[Tar]]:

@@ -14,15 +14,13 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 from dorsalnet.analyses.baselines import open_model
-from dorsalnet.analyses.pooling import central_mean
 from dorsalnet.analyses.subject import Subject
 from dorsalnet.behaviour import Consistency, i2n, read_trials
 from shards.classes import class_labels, class_names
 from shards.images import UNLABELLED, Dataset, open_split
 from shards.store import Location
-from shards.stream import ClipStream
-from train.evaluation import BATCH_PIXELS
-from train.hardware import pick_device
+from train.hardware import keep_freed_memory, pick_device
+from train.linear_probe import central_features
 from train.report import number, table
 from trajectories.errors import InputError
 from trajectories.settings import tidy
@@ -80,12 +78,12 @@ def class_probe(
     if split != "val" and "val" in datasets["train"].splits:
         datasets["val"] = open_split(corpus, "val", image_size=min(subject.size))
     labels = {name: _labels(dataset) for name, dataset in datasets.items()}
-    features, scores = _features(subject, datasets, watch), {}
+    features, scores = central_features(subject, datasets, watch), {}
     truth = labels[split][labels[split] != UNLABELLED]
     for layer in subject.names:
-        classifier = _fit(features["train"][layer], labels["train"], PROBE_C)
+        classifier = _fit(features["train"][layer].numpy(), labels["train"], PROBE_C)
         right = {
-            name: (classifier.predict(features[name][layer]) == labels[name])[labels[name] != UNLABELLED]
+            name: (classifier.predict(features[name][layer].numpy()) == labels[name])[labels[name] != UNLABELLED]
             for name in {split, "val"} & datasets.keys()
         }
         balanced = np.mean([right[split][truth == k].mean() for k in np.unique(truth)])
@@ -121,14 +119,17 @@ def consistency(
     keys = [key.decode() for key in datasets[split].keys]
     read = read_trials(trials, keys, np.where(np.isin(truth, classes), truth, UNLABELLED), numbers)
 
-    features, (name,) = _features(subject, datasets, watch), subject.names
+    features, (name,) = central_features(subject, datasets, watch), subject.names
     shown, image = np.unique(read.image, return_inverse=True)
-    chances = _fit(features["train"][name], fitted, I2N_C).predict_proba(features[split][name][shown].astype(float))
+    chances = _fit(features["train"][name].numpy(), fitted, I2N_C).predict_proba(
+        features[split][name][shown].double().numpy()
+    )
     read = read._replace(image=image, distractor=classes.searchsorted(read.distractor))
     return i2n(chances, classes.searchsorted(truth[shown]), read)
 
 
 def _subject(model: nn.Module | Location, layers: Iterable[str] | None, device: str) -> Subject:
+    keep_freed_memory()
     opened = copy.deepcopy(model) if isinstance(model, nn.Module) else open_model(model)
     return Subject(opened.to(pick_device(device)), layers)
 
@@ -144,23 +145,6 @@ def _labels(dataset: Dataset) -> np.ndarray:
     if found < (2 if dataset.split == "train" else 1):
         raise InputError(f"The {dataset.split} split of {dataset.store} has labels of {found} classes, too few to use.")
     return labels
-
-
-def _features(
-    subject: Subject, datasets: dict[str, Dataset], watch: Watcher | None
-) -> dict[str, dict[str, np.ndarray]]:
-    """By split and layer, (clips, channels): the central mean of the middle frame."""
-    features, done, total = {}, 0, sum(map(len, datasets.values()))
-    for split, dataset in datasets.items():
-        size = max(1, BATCH_PIXELS // (dataset.camera.frames * dataset.camera.height * dataset.camera.width))
-        parts = []
-        for batch in ClipStream(dataset, size, shuffle=False, device=subject.device, cache=False, rank=0, ranks=1):
-            parts.append(subject.read(batch["rgb"], lambda layer: central_mean(layer[:, :, layer.shape[2] // 2])))
-            done += len(batch["rgb"])
-            if watch:
-                watch(done, total, "")
-        features[split] = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return features
 
 
 def _fit(features: np.ndarray, labels: np.ndarray, inverse_penalty: float) -> Pipeline:

@@ -15,7 +15,7 @@ from torch import Tensor
 from dorsalnet import TARGETS, Bins, Model
 from dorsalnet.analyses.baselines import open_model
 from dorsalnet.centre import FRAMES
-from shards.dataset import ClipDataset
+from shards.images import open_clips
 from shards.store import Location
 from shards.stream import ClipStream
 from train.hardware import pick_device
@@ -101,7 +101,7 @@ def evaluate(
     if not isinstance(opened, Model) or opened.head is None:
         raise InputError("This model has no self-motion head. Score its layers with --linear-probe.")
     model = opened.eval().to(place)
-    dataset = ClipDataset(corpus, split)
+    dataset = open_clips(corpus, split)
     camera, bins = dataset.camera, model.spec.bins
     size = max(1, BATCH_PIXELS // (camera.frames * camera.height * camera.width))
     batches = ClipStream(dataset, size, shuffle=False, device=place, cache=False, rank=0, ranks=1)

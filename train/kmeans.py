@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 ITERATIONS = 20
-CHUNK = {"cpu": 2**20}  # distances held at once: within the processor's cache, or enough to fill a GPU
-GPU_CHUNK = 2**26
+CPU_CHUNK, GPU_CHUNK = 2**20, 2**26  # distances held at once: within the processor's cache, or enough to fill a GPU
 
 
 def kmeans(points: Tensor, count: int) -> Tensor:
@@ -24,7 +23,7 @@ def kmeans(points: Tensor, count: int) -> Tensor:
 
 def chunks(rows: Tensor, columns: int) -> tuple[Tensor, ...]:
     """Parts of `rows` whose similarities to that many others fit in memory."""
-    return rows.split(max(64, CHUNK.get(rows.device.type, GPU_CHUNK) // columns))
+    return rows.split(max(64, (CPU_CHUNK if rows.is_cpu else GPU_CHUNK) // columns))
 
 
 def _nearest(points: Tensor, centres: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from dorsalnet.analyses.baselines import open_model
 from dorsalnet.analyses.pooling import central_mean
 from dorsalnet.analyses.subject import Subject
 from dorsalnet.bins import COUNT, TARGETS, Bins
-from shards.dataset import ClipDataset
+from shards.images import Dataset, open_clips
 from shards.store import Location
 from shards.stream import ClipStream
 from train.evaluation import BATCH_PIXELS, Evaluation
@@ -82,9 +82,9 @@ def linear_probe(
     split, place = tidy(split), pick_device(device)
     if place.type == "cpu":
         keep_freed_memory()
-    datasets = {name: ClipDataset(corpus, name) for name in dict.fromkeys([split, "val", "train"])}
+    datasets = {name: open_clips(corpus, name) for name in dict.fromkeys([split, "val", "train"])}
     subject = Subject((copy.deepcopy(model) if isinstance(model, nn.Module) else open_model(model)).to(place), layers)
-    features = _features(subject, datasets, watch)
+    features = central_features(subject, datasets, watch)
     train, val, scored = (datasets[name] for name in ("train", "val", split))
     bins = {target: Bins.fit(target, train.labels[target]) for target in TARGETS}
     notes = [] if split == "test" else [f"The decoders were tuned on the {split} split, so its scores flatter them."]
@@ -101,8 +101,8 @@ def linear_probe(
     return LinearProbe(evaluations, losses)
 
 
-def _features(
-    subject: Subject, datasets: dict[str, ClipDataset], watch: Callable[[int, int, str], None] | None
+def central_features(
+    subject: Subject, datasets: Mapping[str, Dataset], watch: Callable[[int, int, str], None] | None
 ) -> dict[str, dict[str, Tensor]]:
     """By split and layer, (clips, channels): the central mean of the middle frame, as DorsalNet's head reads it."""
     features, done, total = {}, 0, sum(map(len, datasets.values()))

@@ -136,9 +136,8 @@ class Trainer:
             previous.cpu()
         self._seed("epoch")
         self.ranks.follow_first(self.objective.buffers())  # each rank has kept its own batch-norm statistics
-        self.objective.on_epoch_start(
-            Epoch(self.batches.epoch - self.stage.first_epoch, self._sweep, self.stepper.forget)
-        )
+        number = self.batches.epoch - self.stage.first_epoch
+        self.objective.on_epoch_start(Epoch(number, self._sweep, self.stepper.forget))
         self.ranks.follow_first(self.objective.state_dict().values())
 
     @torch.no_grad()
@@ -146,9 +145,8 @@ class Trainer:
         self.objective.train(self.state.step == 0)  # a new network has no statistics to evaluate with
         order = self.batches.order(self.batches.epoch)
         with self.stepper.autocast():
-            indices, rows = zip(
-                *((batch["index"], function(batch)) for batch in self.batches.fetch(order)), strict=True
-            )
+            found = [(batch["index"], function(batch)) for batch in self.batches.fetch(order)]
+        indices, rows = zip(*found, strict=True)
         return self.ranks.gather(torch.cat(rows).float())[self.ranks.gather(torch.cat(indices)).argsort()]
 
     def _seed(self, purpose: str) -> None:

@@ -79,7 +79,9 @@ class TrainSettings(Settings):
     warm_up: int | None = Field(None, ge=0, le=1_000_000)
     temperature: float = Field(0.1, ge=0.01, le=10)
     clusters: int | None = Field(None, ge=2, le=1_000_000)
+    recluster_every: int = Field(2, ge=1, le=1_000_000)
     consistency: float | None = Field(None, ge=0, le=1e10)
+    divergence: Literal["squared", "kl"] = "squared"
     least_area: float | None = Field(None, ge=0.01, le=1)
     rotation_deg: float = Field(0.0, ge=0, le=180)
     colour_jitter: float = Field(0.4, ge=0, le=0.5)

@@ -30,6 +30,8 @@ class DeepCluster(Objective):
     def on_epoch_start(self, epoch: Epoch) -> None:
         from sklearn.metrics import normalized_mutual_info_score  # slow to import, and only needed here
 
+        if epoch.number % self.task.settings.recluster_every:
+            return
         clusters = kmeans(whiten(epoch.sweep(lambda batch: self.model.pooled(batch["rgb"]))), self.head.out_features)
         self.agreement.fill_(normalized_mutual_info_score(self.clusters.cpu(), clusters.cpu()))
         self.clusters.copy_(clusters)

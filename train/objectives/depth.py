@@ -44,9 +44,16 @@ class Depth(Objective):
         }
 
     def on_epoch_start(self, epoch: Epoch) -> None:
+        sums = self.mean_map.new_zeros(2, *self.size)  # of the targets, and of the valid pixels
+
+        def add(batch: Batch) -> Tensor:
+            sums.add_(torch.stack(self._targets(_middle(batch))).sum(1))
+            return batch["index"]
+
         if epoch.number == 0:
-            sums, counts = epoch.sweep(lambda batch: torch.stack(self._targets(_middle(batch)), 1)).sum(0)
-            self.mean_map.copy_(sums / counts.clamp(min=1))
+            epoch.sweep(add)
+            targets, counts = self.task.ranks.total(sums)
+            self.mean_map.copy_(targets / counts.clamp(min=1))
 
     def _predict(self, clips: Tensor) -> Tensor:
         return self.decoder(self.model.last_layer(clips, whole=True))[:, 0].float()

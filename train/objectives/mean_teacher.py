@@ -12,7 +12,7 @@ from shards.images import UNLABELLED
 from train.classifying import SemiSupervised
 from train.objective import Objective, Task
 
-MOST_DECAY = 0.99
+MOST_DECAY, KL_WEIGHT = 0.99, 10.0
 RAMP, MEMORY = 0.1, 0.01  # of the stage. In a short one, a teacher with a longer memory holds the student back
 
 
@@ -25,6 +25,7 @@ class MeanTeacher(SemiSupervised):
         self.student = copy.deepcopy(self.model)
         self.model.requires_grad_(False)
         usual = int(task.labels.counts.count_nonzero()) ** 0.5 * task.labels.classes
+        usual = KL_WEIGHT if task.settings.divergence == "kl" else usual
         self.most_weight = usual if task.settings.consistency is None else task.settings.consistency
         self.decay = min(MOST_DECAY, 1 - 1 / max(2, MEMORY * task.steps))
         self.weight = nn.Buffer(torch.tensor(self.most_weight * ramp(0)))
@@ -34,7 +35,7 @@ class MeanTeacher(SemiSupervised):
             taught = self.model.classify(self.view(batch)).float()
         logits = self.student.classify(self.view(batch)).float()
         supervised = F.cross_entropy(logits, self.labels[batch["index"]], ignore_index=UNLABELLED, reduction="sum")
-        return supervised / len(logits) + self.weight * disagreement(logits, taught)
+        return supervised / len(logits) + self.weight * disagreement(logits, taught, self.task.settings.divergence)
 
     def inherit(self, previous: Objective) -> None:
         super().inherit(previous)
@@ -45,7 +46,9 @@ class MeanTeacher(SemiSupervised):
         self.weight.fill_(self.most_weight * ramp(step / (RAMP * self.task.steps)))
 
 
-def disagreement(logits: Tensor, taught: Tensor) -> Tensor:
+def disagreement(logits: Tensor, taught: Tensor, divergence: str) -> Tensor:
+    if divergence == "kl":
+        return F.kl_div(logits.log_softmax(1), taught.log_softmax(1), reduction="batchmean", log_target=True)
     return F.mse_loss(logits.softmax(1), taught.softmax(1))
 
 

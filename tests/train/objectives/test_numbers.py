@@ -115,6 +115,14 @@ def test_depth_is_standardised_over_each_maps_valid_pixels():
     assert depth.squared_error(9.0 * ~valid, targets[:1], valid).item() == near(0.5)
 
 
+def test_depths_baseline_is_the_mean_map(build):
+    objective = build("depth")
+    start(objective)
+    maps = next(iter(ClipStream(objective.task.training, 23)))["depth"][:, 3, 6::4, 2::4]  # below the sky
+    maps = (maps - maps.mean((1, 2), keepdim=True)) / maps.std((1, 2), correction=0, keepdim=True)
+    torch.testing.assert_close(objective.mean_map, F.pad(maps.mean(0), (0, 0, 1, 0)))
+
+
 def test_depth_is_cropped_and_mirrored_with_its_image(build, monkeypatch):
     objective, seen = build("depth", colour_jitter=0, least_area=0.2), []
     batch = first_batch(objective)
@@ -137,6 +145,8 @@ def test_reclustering_resets_the_head(build):
     objective, forgotten = build("deep_cluster"), []
     nn.init.normal_(objective.head.weight, std=9)
     start(objective, 1, forgotten.extend)
+    assert not forgotten
+    start(objective, 2, forgotten.extend)
     assert forgotten == [*objective.head.parameters()] and objective.weights.sum().item() == near(23)
     loss = objective.loss(first_batch(objective, 23)).item()
     assert loss == pytest.approx(math.log(objective.head.out_features), abs=0.05)
@@ -198,7 +208,8 @@ def test_the_clusterings_differ(build):
 
 def test_mean_teachers_numbers():
     student, teacher = tensor([[0.5, 0.5]]).log(), tensor([[0.75, 0.25]]).log()
-    assert mean_teacher.disagreement(student, teacher).item() == near(0.0625)
+    assert mean_teacher.disagreement(student, teacher, "squared").item() == near(0.0625)
+    assert mean_teacher.disagreement(student, teacher, "kl").item() == near(0.1308)
     assert [mean_teacher.ramp(t) for t in (0, 0.5, 1, 3)] == near([0.00674, 0.2865, 1, 1])
     teacher, student = (nn.ParameterList([tensor(value)]) for value in (0.0, 1.0))
     for step, expected in [(1, 0.5), (2, 2 / 3), (500, 0.67)]:

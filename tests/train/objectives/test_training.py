@@ -130,7 +130,7 @@ def test_cuda_graphs_take_the_same_steps_as_plain_calls(scenes, tmp_path, monkey
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_resuming_is_exact(scenes, tmp_path, monkeypatch, thin, name, backbone):
     monkeypatch.setattr(loop, "LOOK_STEPS", 1)
-    settings = QUICK | {"objective": name, "backbone": backbone, "epochs": 2, "warm_up": 0}
+    settings = QUICK | {"objective": name, "backbone": backbone, "epochs": 2, "warm_up": 0, "recluster_every": 1}
     train(scenes, tmp_path / "whole", settings)
     with pytest.raises(KeyboardInterrupt):
         train(scenes, tmp_path / "cut", settings, partial(stop_at, 8))
