@@ -14,12 +14,13 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import dorsalnet
-from dorsalnet.analyses import ProbeSettings, probe
+from dorsalnet.analyses import ProbeSettings, Recordings, align, probe, save_features
 from shards.images import ImageDataset
 from shards.stream import ClipStream
 from tests.train.objectives.scenes import make_images, make_scenes
 from tests.train.test_loop import launch_by_hand, metrics
 from train import loop
+from train.evaluation import evaluate
 from train.linear_probe import linear_probe
 from train.loop import train
 from train.objective import Epoch
@@ -241,6 +242,11 @@ def test_the_analyses_take_any_result(scenes, tmp_path, thin, name, backbone):
     assert model.spec.colour != "rgb" and linear_probe(tmp_path, scenes, layers=["layer3"]).best_layer == "layer3"
     stimuli = ProbeSettings(wavelengths=(4, 6, 8), periods=(4, 6, 8), directions=8, frames=8, flow_draws=1)
     assert np.isfinite(probe(model, stimuli, ["layer3"]).summary()["layer3"]["circular_variance"])
+    np.save(tmp_path / "movie.npy", movie := np.random.default_rng(0).integers(256, size=(150, 16, 16, 3), dtype="u1"))
+    shapes = save_features(model, tmp_path / "movie.npy", tmp_path / "features.npz", layers=["layer3"], fps=30)
+    assert shapes["layer3"] == (150, model.backbone.widths["layer3"])
+    responses = np.random.default_rng(0).poisson(3, (2, 150, 2))
+    assert np.isfinite(align(model, Recordings.from_movie(movie, responses, 30), layers=["layer3"]).r).all()
 
 
 def test_what_cannot_be_trained_is_refused_at_once(corpus, images, tmp_path):
@@ -262,6 +268,12 @@ def test_what_cannot_be_trained_is_refused_at_once(corpus, images, tmp_path):
         with pytest.raises(InputError, match=message):
             train(source, tmp_path / "run", settings)
         assert not (tmp_path / "run").exists()
+
+
+def test_images_have_no_motion_to_score(images):
+    for score in (linear_probe, evaluate):
+        with pytest.raises(InputError, match="use --classes"):
+            score("untrained", images)
 
 
 def test_a_run_refuses_other_images(images, tmp_path):
