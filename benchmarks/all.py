@@ -1,0 +1,35 @@
+"""Every ratio in docs/performance.md: python benchmarks/all.py
+
+It takes about 40 minutes on 2 idle cores. What this machine lacks (Mesa, a GPU) fails alone, and is listed at the end.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+HERE = Path(__file__).parent
+WORLDS = ["default", "neighborhood", "forest", "blocks", "mountains", "indoor", "dots"]
+
+with tempfile.TemporaryDirectory() as folder:
+    corpus, client = f"{folder}/corpus", f"{folder}/client"
+    subprocess.run([sys.executable, "-m", "simgen", "generate", corpus, "--clips", "1600"], check=True)
+    subprocess.run([HERE.parent / ".ci" / "airsim-client", client], check=False)
+    benchmarks = [
+        ["render.py", *WORLDS],
+        ["scene.py", "--clips", "8"],
+        ["driver.py", "workers", "8192"],
+        ["airsim.py", f"{client}/bin/python"],
+        ["train_speed.py", corpus],
+        ["align.py", "dorsalnet", "--cells", "2"],
+        ["commands.py"],
+        *([["gpu.py", "--corpus", folder]] if torch.cuda.is_available() else []),
+    ]
+    failed = []
+    for name, *arguments in benchmarks:
+        print(f"\n## {name}\n", flush=True)
+        if subprocess.run([sys.executable, HERE / name, *arguments], check=False).returncode:
+            failed.append(name)
+sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -1,0 +1,80 @@
+"""Seconds that each command and its Python function take: python benchmarks/commands.py [small] [large] [--cpu-time]
+
+A command's time includes start-up. A function's does not, as this process has already imported what it needs.
+"""
+
+import argparse
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+from align import moving_texture
+from features import write_video
+
+import dorsalnet
+import simgen
+from dorsalnet import analyses
+from train.evaluation import evaluate
+from train.loop import train
+
+SIZES = {  # clips, their width, minutes of video, frames of a recording
+    "small": (100, 112, 0.05, 200),
+    "large": (1200, 144, 0.5, 800),
+}
+
+
+def align(model, recordings):
+    with analyses.open_recordings(recordings) as opened:
+        return analyses.align(model, opened)
+
+
+def cases(clips, width):
+    """Each command's arguments, and the same as a call. Calls write to names that start with an underscore."""
+    options = f"--clips {clips} --seed 7 --set camera.width={width}"
+    settings = {"clips": clips, "seed": 7, "overrides": {"camera.width": width}}
+    return {
+        "--help": None,
+        "init a.toml": lambda: simgen.init("_a.toml"),
+        f"preview a.png {options}": lambda: simgen.preview("_a.png", **settings),
+        f"generate corpus {options}": lambda: simgen.generate("_corpus", progress=False, **settings),
+        "verify corpus": lambda: simgen.verify("corpus"),
+        "inspect corpus": lambda: simgen.inspect("corpus", "_a.html"),
+        "export corpus hdf5": lambda: simgen.export_corpus("corpus", "_hdf5"),
+        "import hdf5 back": lambda: simgen.import_corpus("hdf5", "_back"),
+        "train corpus run --set epochs=1": lambda: train("corpus", "_run", {"epochs": 1}),
+        "evaluate run corpus": lambda: evaluate("run", "corpus").summary(),
+        "probe run probe": lambda: analyses.probe(dorsalnet.load("run")),
+        "features run video.mp4 a.npz": lambda: analyses.save_features(dorsalnet.load("run"), "video.mp4", "_a.npz"),
+        "align run cells.npz align": lambda: align(dorsalnet.load("run"), "cells.npz"),
+    }
+
+
+def measure(size, clock):
+    clips, width, minutes, frames = SIZES[size]
+    rng = np.random.default_rng(7)
+    write_video("video.mp4", minutes)
+    np.savez("cells.npz", movie=moving_texture(frames, rng), responses=rng.poisson(3, (4, frames, 20)), fps=30)
+    print(f"| {size} | Command | Function |\n|---|---|---|")
+    for line, call in cases(clips, width).items():
+        start = clock()
+        subprocess.run([sys.executable, "-m", "simgen", *line.split()], check=True, capture_output=True)
+        middle = clock()
+        if call:
+            call()
+        print(
+            f"| `{line.split()[0]}` | {middle - start:.2f} | {f'{clock() - middle:.2f}' if call else ''} |", flush=True
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="*", default=list(SIZES))
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; Ray's workers are not counted")
+    arguments = parser.parse_args()
+    for name in arguments.sizes:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            measure(name, (lambda: sum(os.times()[:4])) if arguments.cpu_time else time.perf_counter)
