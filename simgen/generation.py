@@ -15,6 +15,7 @@ from simgen.fingerprint import check_environments
 from simgen.plan import Job, plan_jobs
 from simgen.pool import Pool
 from simgen.progress import Progress
+from simgen.rehearsal import rehearse
 from simgen.worker import Reports, Worker
 from trajectories.errors import InputError
 
@@ -50,6 +51,7 @@ def generate(
     address = cluster_address(address) if address or workers != 1 else None
     with writing_corpus(store, table, plan, settings.clip_bytes(), check_environments(settings)) as corpus:
         if jobs := [job for job in jobs if job.name not in corpus.kept]:
+            rehearse(settings, jobs)
             with Progress(settings.clips, "clips", corpus.manifest.clips, shown=progress) as shown:
                 _collect(_work(settings, corpus, jobs, workers, address), corpus, shown)
     return corpus.manifest

@@ -8,15 +8,19 @@ from contextlib import closing
 from itertools import groupby, islice
 from typing import Any
 
+import numpy as np
+
 from shards.clip import Clip, clip_key, describe
 from shards.manifest import Shard, Split
 from shards.store import Store
 from shards.tar import ShardWriter
 from simgen.config import Config
 from simgen.plan import Job, environment_numbers, world_seed
+from trajectories.camera import Camera
 from trajectories.distributions import stream
 from trajectories.errors import InputError
 from trajectories.flow import flow_from_depth
+from trajectories.motion import Motion
 from trajectories.simulator import Batching, Environment, Simulator
 
 REPORT_SECONDS = 0.5
@@ -115,11 +119,16 @@ class Worker:
             depth = footage.depth if "depth" in config.outputs else None
             info = describe(motion, camera, poses, environment.name, conditions)
             return Clip(clip_key(split, index), info, footage.rgb, depth, flow, footage.segmentation), rejected
-        raise InputError(
-            f"No free place in {environment.name!r} for clip {clip_key(split, index)}: all "
-            f"{environment.collision.attempts} tries collided, for a path of "
-            f"{motion.speed * (camera.frames - 1) / camera.fps:.3g} m at a height of {motion.height:.3g} m, "
-            f"{math.degrees(motion.gaze_pitch + motion.heading_pitch):+.0f} degrees from level. Use a more open world, "
-            "a shorter or more level path (motion.speed, camera.frames, motion.heading_pitch_deg, "
-            "motion.gaze_pitch_deg), another motion.height, or a smaller collision.near."
-        )
+        cause = f"all {environment.collision.attempts} tries collided"
+        raise no_free_place(environment, clip_key(split, index), motion, camera, cause)
+
+
+def no_free_place(environment: Environment, key: str, motion: Motion, camera: Camera, cause: str) -> InputError:
+    start, end = motion.poses(np.zeros(3), 0, camera.times[[0, -1]])[:, :3, 3]
+    return InputError(
+        f"No free place in {environment.name!r} for clip {key}: {cause}. Its path is {math.dist(start, end):.3g} m "
+        f"long, from {-start[2]:.2f} m to {-end[2]:.2f} m above the ground. Use more level paths (such as --set "
+        "'motion.heading_pitch_deg={ normal = [0, 5] }' --set 'motion.gaze_pitch_deg={ uniform = [-5, 5] }'), shorter "
+        "ones (motion.speed, camera.frames, camera.fps), another motion.height, a smaller collision.near, or a more "
+        "open world."
+    )

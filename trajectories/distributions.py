@@ -62,6 +62,17 @@ class Distribution:
             if self.low <= value <= self.high:
                 return value
 
+    def draw_many(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Numbers in bulk, for estimates. They are not those that `draw` gives, and are not cut off."""
+        if self.family == "choice":
+            return rng.choice(self.values, count)
+        first, second = self.values
+        if self.family == "log_uniform":
+            return np.exp(rng.uniform(math.log(first), math.log(second), count))
+        if self.family == "von_mises":
+            return first + np.degrees(rng.vonmises(0, second, count))
+        return (rng.uniform if self.family == "uniform" else rng.normal)(first, second, count)
+
     def to_toml(self) -> Any:
         if self.family != "choice":
             return {self.family: list(self.values)}

@@ -5,7 +5,7 @@ World axes are north, east, down, in metres. Positive yaw turns right and positi
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -82,3 +82,10 @@ class MotionSettings(Drawn):
             for key, value in self.draw(*names).items()
         }
         return Motion(**drawn | {"heading_yaw": math.remainder(drawn["heading_yaw"], math.tau)})
+
+    def sample_many(self, rng: np.random.Generator, count: int) -> Motion:
+        """A `Motion` whose every field is an array, for estimates."""
+        drawn: dict[str, Any] = {key: one.draw_many(rng, count) for key, one in self}
+        return Motion(
+            **{key.removesuffix("_deg"): np.radians(one) if key.endswith("_deg") else one for key, one in drawn.items()}
+        )
