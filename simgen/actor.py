@@ -12,6 +12,7 @@ import cv2
 
 from shards.manifest import Shard
 from shards.store import Store
+from simgen.cluster import node_gpus
 from simgen.config import Config
 from simgen.fingerprint import check_environments
 from simgen.plan import Job
@@ -33,6 +34,7 @@ class Actor:
     def start(self, config: Config, store: Store, number: int, fingerprint: str, directory: str) -> None:
         """Prove that this node would make the driver's clips, and put them where the driver looks."""
         self.config, self.store, self.number = config, store, number
+        self.gpus = node_gpus() if config.device == "cuda" else 1
         with suppress(OSError):  # if it is not here, a file that needs it is missed below
             os.chdir(directory)
         node = f"The node {socket.gethostname()}"
@@ -54,7 +56,7 @@ class Actor:
         """Begin some shards, or with none go on. After `seconds` or a finished shard, return the news and the log."""
         if jobs:
             self._end_shards()
-            self.worker = self.worker or Worker(self.config, self.number)
+            self.worker = self.worker or Worker(self.config, self.number, self.gpus)
             self.reports = self.worker.write_all(self.store, jobs)
         assert self.reports
         news, deadline = {}, time.monotonic() + seconds

@@ -128,6 +128,14 @@ def joined_ray(address: str) -> Iterator[Any]:
             ray.shutdown()
 
 
+def node_gpus() -> int:
+    """For an actor: the GPUs that Ray counts on its node. CUDA shows it only its own."""
+    import ray
+
+    here = ray.get_runtime_context().get_node_id()
+    return int(next(node for node in ray.nodes() if node["NodeID"] == here)["Resources"]["GPU"])
+
+
 def _init(ray: Any, **options: Any) -> None:
     """`ray.init`, silent, and leaving the caller's answer to SIGTERM as it was."""
     handler = signal.getsignal(signal.SIGTERM)

@@ -1,5 +1,5 @@
 """Keeping one GPU busy. It draws a clip far faster than a core can place and encode one, so a worker that has a GPU
-spreads its shards over a process for each core. They all share that GPU."""
+spreads its shards over a process for each of its share of the cores. They all share that GPU."""
 
 import signal
 
@@ -19,11 +19,12 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_T
 _worker: Worker  # in each process of the pool
 
 
-def gpu_processes() -> int:
+def gpu_processes(gpus: int) -> int:
+    """How many feed one GPU, on a machine whose cores serve `gpus` of them."""
     from numba import cuda
 
     room = int(cuda.current_context().get_memory_info().free) // PROCESS_BYTES
-    return max(1, min(cores(), room, MOST_PROCESSES))
+    return max(1, min(cores() // gpus, room, MOST_PROCESSES))
 
 
 class GpuPool:

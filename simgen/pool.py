@@ -27,7 +27,7 @@ from trajectories.errors import InputError, RunError
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 4  # at one shard, or at starting one worker
-SHARDS_AT_ONCE = {"cpu": 1, "cuda": 256}  # a GPU worker starts a process for each core to write them
+SHARDS_AT_ONCE = {"cpu": 1, "cuda": 256}  # a GPU worker starts processes of its own to write them
 TURN_SECONDS = 0.4
 TURNS_A_SECOND = 200  # of all actors together: with many, turns grow longer
 SURVEY_SECONDS = 1.0  # between looks at the cluster's size

@@ -33,8 +33,9 @@ Reports = Generator[tuple[Job, Report], None, None]
 class Worker:
     """Owns one simulator of each kind in use. It runs as a Ray actor, or in the caller's process."""
 
-    def __init__(self, config: Config, number: int = 0) -> None:
-        self.config, self.number = config, number
+    def __init__(self, config: Config, number: int = 0, gpus: int = 1) -> None:
+        """`gpus` is how many GPU workers share this machine's cores."""
+        self.config, self.number, self.gpus = config, number, gpus
         self.simulators: dict[str, Simulator] = {}
         self._gpu_pool: Any = None
 
@@ -45,7 +46,7 @@ class Worker:
         if config.device == "cuda" and embedded and sum(len(job.indices) for job in jobs) > config.shard_size:
             from simgen.gpu_pool import GpuPool, gpu_processes
 
-            self._gpu_pool = self._gpu_pool or GpuPool(config, min(gpu_processes(), len(jobs)))
+            self._gpu_pool = self._gpu_pool or GpuPool(config, min(gpu_processes(self.gpus), len(jobs)))
             yield from self._gpu_pool.write_all(store, jobs)
             return
         for job in jobs:
