@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from shards.corpus import CorpusWriter, writing_corpus
@@ -46,8 +47,7 @@ def generate(
         raise InputError(f"workers must be between 1 and {MOST_WORKERS:,}, not {workers}.")
     store, jobs = Store(out), plan_jobs(settings)
     plan = {job.name: len(job.indices) for job in jobs}
-    # Where AirSim's instances come from changes no clip, and a corpus that is shared should name no one's machines.
-    table = settings.model_dump(mode="json", exclude={"environments": {"__all__": {"instance"}}})
+    table = _shareable(settings)
     address = cluster_address(address) if address or workers != 1 else None
     with writing_corpus(store, table, plan, settings.clip_bytes(), check_environments(settings)) as corpus:
         if jobs := [job for job in jobs if job.name not in corpus.kept]:
@@ -55,6 +55,15 @@ def generate(
             with Progress(settings.clips, "clips", corpus.manifest.clips, shown=progress) as shown:
                 _collect(_work(settings, corpus, jobs, workers, address), corpus, shown)
     return corpus.manifest
+
+
+def _shareable(config: Config) -> dict[str, Any]:
+    """The configuration without the user's folders and machines, which change no clip. A file is known by its hash."""
+    table = config.model_dump(mode="json", exclude={"environments": {"__all__": {"instance"}}})
+    for environment in table["environments"]:
+        if "world" in environment:
+            environment["world"] = Path(environment["world"]).name
+    return table
 
 
 def count_workers(config: Config, jobs: list[Job], asked: int | None, *, local: bool) -> int:

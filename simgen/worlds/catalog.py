@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib import import_module
@@ -70,6 +70,8 @@ class PythonFile:
             raise InputError(f"The function in {self.name} should return a World, not {type(world).__name__}.")
         if not any(map(len, world.floors)):
             raise InputError(f"{self.name} has no place to stand. Give it one with `world.stand_on(mesh)`.")
+        if not all(np.isfinite(points).all() for points in _positions(world)):  # each would leave a hole around it
+            raise InputError(f"{self.name} has a corner, a floor or a model at a position that is NaN or infinite.")
         return world
 
     def explain(self, error: BaseException) -> str:
@@ -126,6 +128,12 @@ def parameters_of(builder: Builder) -> type[Parameters]:
         kind = Any if argument.annotation is argument.empty else argument.annotation
         fields[name] = kind, ... if argument.default is argument.empty else argument.default
     return create_model("Parameters", __base__=Parameters, **fields)
+
+
+def _positions(world: World) -> Iterator[np.ndarray]:
+    yield from (*world.floors, *(mesh.corners for mesh in world.meshes))
+    for model, matrices, _ in world.placed:
+        yield from (matrices, model.mesh.corners, *(mesh.corners for _, mesh in model.simpler if mesh))
 
 
 def _own(parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,11 @@ class Texture:
 
     image: np.ndarray
 
+    def __post_init__(self) -> None:
+        image = self.image
+        if image.dtype != np.uint8 or image.shape[2:] not in ((3,), (4,)) or not image.size:
+            raise InputError(f"A texture is uint8 (height, width, 3 or 4), not {image.dtype} {image.shape}.")
+
     @cached_property
     def holed(self) -> bool:
         return self.image.shape[2] == 4 and bool(self.image[..., 3].min() < 128)
@@ -150,11 +155,7 @@ def turns(degrees: np.ndarray) -> np.ndarray:
     """Rotations (n, 3, 3) about the z axis."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     matrices = np.zeros((len(degrees), 3, 3))
-    matrices[:, 0, 0], matrices[:, 0, 1], matrices[:, 1, 0], matrices[:, 1, 1], matrices[:, 2, 2] = (
-        cos,
-        -sin,
-        sin,
-        cos,
-        1,
-    )
+    matrices[:, 0, 0], matrices[:, 0, 1] = cos, -sin
+    matrices[:, 1, 0], matrices[:, 1, 1] = sin, cos
+    matrices[:, 2, 2] = 1
     return matrices

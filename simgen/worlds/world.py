@@ -44,5 +44,5 @@ class World:
         matrices = turns(np.broadcast_to(turn, len(at))) * (size[:, None] if size.ndim == 2 else size.reshape(-1, 1, 1))
         if slope is not None:
             matrices[:, 2] += slope[:, :1] * matrices[:, 0] + slope[:, 1:] * matrices[:, 1]
-        if len(at):
+        if len(at) and len(model.mesh):
             self.placed.append((model, np.dstack([matrices, at]), np.broadcast_to(tint, at.shape)))

@@ -426,12 +426,15 @@ def test_size_is_refused_from_the_header(poster):
         spots(poster.save())
 
 
-def test_the_manifest_has_each_file_s_hash_and_a_change_is_refused(poster, tmp_path):
+def test_the_manifest_has_each_file_s_hash_and_a_change_is_refused(poster, tmp_path, monkeypatch):
     options = {"world": poster.save(), "overrides": SMALL, "workers": 1, "progress": False}
     manifest = simgen.generate(tmp_path / "out", clips=3, **options)
     files = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in tmp_path.glob("*.*")}
     assert len(files) == 3
     assert manifest.config["environments"][0]["sha256"] == files
+    for name in ("manifest.json", "README.md"):
+        assert tmp_path.name not in (tmp_path / "out" / name).read_text()
+    monkeypatch.chdir(tmp_path)
     assert simgen.generate(tmp_path / "out", manifest.config, clips=4, workers=1, progress=False).clips == 4
     (tmp_path / "Four Colours.png").write_bytes(png([[RED]]))
     with pytest.raises(InputError, match=r"sha256\.Four Colours\.png is"):
@@ -481,6 +484,14 @@ def test_a_python_world_travels_with_its_configuration(tmp_path):
     assert pickle.loads(sent).environments[0].build(0).floors[0].max() == 4
 
 
+def test_a_world_of_nothing_but_empty_meshes_and_models_is_all_sky(tmp_path):
+    ending = "made.meshes = [slab[:0]]; made.place(Model(slab[:0]), [0, 0, 5]); return made"
+    (tmp_path / "mine.py").write_text("from simgen.worlds.mesh import Model\n" + PYTHON.replace("return made", ending))
+    config = simgen.load_config(world=tmp_path / "mine.py", overrides=SMALL | {"outputs": ["depth"]})
+    ((clip, _),) = Worker(config).clips("train", range(1))
+    assert np.isposinf(clip.depth).all()
+
+
 def test_a_python_world_and_a_scene_on_ray_workers(cli, poster, tmp_path):
     """The file removes itself when the driver runs it, so the workers have only what they are sent."""
     (tmp_path / "mine.py").write_text(PYTHON + "\nimport pathlib; pathlib.Path(__file__).unlink(missing_ok=True)")
@@ -498,6 +509,8 @@ def test_a_python_world_and_a_scene_on_ray_workers(cli, poster, tmp_path):
     ("text", "message"),
     [
         ("def world(:", "does not run: SyntaxError"),
+        (PYTHON.replace("return made", "made.add(slab.moved(float('nan'))); return made"), "NaN or infinite"),
+        ("from simgen.worlds.mesh import Texture, np; Texture(np.ones((4, 4, 3)))", "uint8 .* not float64"),
         ("x = 1", "should define a function"),
         ("def world(rng):\n    return 1 / 0", r"ZeroDivisionError.*\(line 2\)"),
         ("def world(rng): ...", "should return a World"),
