@@ -20,6 +20,7 @@ from trajectories.simulator import Environment, Output
 
 MOST_SHARDS = 100_000
 MOST_JPEG_ROWS = 65_500
+MOST_SECONDS = 600  # of a clip: the rain and snow along a longer one could have more triangles than 31 bits can number
 SHARED_BY_ENVIRONMENTS = ("conditions", "parameters", "collision")
 
 PAPER_MIX: list[Any] = [
@@ -90,6 +91,8 @@ class Config(Settings):
             raise ValueError(f"{self.clips:,} clips would make over {MOST_SHARDS:,} shards. Raise shard_size.")
         if self.codec == "jpg" and self.camera.frames * self.camera.height > MOST_JPEG_ROWS:
             raise ValueError(f'A JPEG holds {MOST_JPEG_ROWS:,} rows (frames x height) at most. Use codec = "png".')
+        if (seconds := (self.camera.frames - 1) / self.camera.fps) > MOST_SECONDS:
+            raise ValueError(f"A clip lasts {MOST_SECONDS} s at most, not {seconds:,.0f}. Raise camera.fps.")
         if "flow" in self.outputs and self.camera.frames < 2:
             raise ValueError('The output "flow" needs camera.frames to be 2 or more.')
         return self
