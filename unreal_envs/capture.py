@@ -97,8 +97,8 @@ class Rig:
             )
 
     def _metres(self, depth: np.ndarray) -> np.ndarray:
-        if (depth <= 0).any():
-            raise BadImage("its depth image has values of zero or less")
+        if not (depth > 0).all():
+            raise BadImage("its depth image has values of zero or less, or NaN")
         return np.where(depth <= self.environment.sky_beyond, depth, np.float32(np.inf))
 
     def _repeats_last(self, frame: Frame) -> bool:

@@ -145,6 +145,8 @@ class FakeApi(Api):
             response[field] = (pixels // 64 if self.has("dark") else pixels).tobytes()
         else:
             depth = np.float16(response[field]).astype(float)  # as Unreal reads it
+            if self.has("nan_depth"):
+                depth[-1] = np.nan
             response[field] = (np.abs(np.sin(depth)) if self.has("grey_depth") else depth).tolist()
         if self.dialect == "airsim-1.4":
             response["image_data_float" if scene else "image_data_uint8"] = [0.0] if scene else b"\0"

@@ -57,6 +57,7 @@ def counting_every_image(api):
     [
         ("empty", "empty 0x0 image"),
         ("short", "24x16 image whose payload has 1 values"),
+        ("nan_depth", "zero or less, or NaN"),
         ("stale_pose", "from the pose that was set"),
         ("frozen", "stays the same while the camera moves"),
         ("hang", "hung: simGetImages"),
