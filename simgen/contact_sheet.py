@@ -12,6 +12,7 @@ from PIL import Image
 from shards.store import Location
 from simgen.config import ConfigSource, load_config
 from simgen.fingerprint import check_environments
+from simgen.reports.mosaic import mosaic
 from simgen.worker import Worker
 from trajectories.errors import InputError
 
@@ -41,9 +42,9 @@ def preview(
     check_environments(settings)
     shown = slice(None) if moving else slice(camera.frames // 2, camera.frames // 2 + 1)
     count = min(clips, MOST_CLIPS, MOST_PIXELS // (camera.width * camera.height * camera.frames))
-    with closing(Worker(settings)) as worker:
+    with closing(Worker(settings.model_copy(update={"device": "cpu"}))) as worker:
         made = worker.clips("train", range(FIRST_INDEX, FIRST_INDEX + count))
-        first, *rest = map(Image.fromarray, tile([clip.rgb[shown].copy() for clip, _ in made]))
+        first, *rest = map(Image.fromarray, _sheet([clip.rgb[shown].copy() for clip, _ in made]))
     animation: dict[str, Any] = {
         "save_all": True,
         "append_images": rest,
@@ -57,14 +58,8 @@ def preview(
     return path
 
 
-def tile(clips: list[np.ndarray]) -> np.ndarray:
+def _sheet(clips: list[np.ndarray]) -> np.ndarray:
     """Clips (T, H, W, 3) side by side, in a sheet about three times as wide as it is high."""
-    frames, height, width, _ = clips[0].shape
+    height, width = clips[0].shape[1:3]
     rows = max(1, round(math.sqrt(len(clips) * width / height / 3)))
-    columns = math.ceil(len(clips) / rows)
-    rows = math.ceil(len(clips) / columns)
-    sheet = np.full((frames, rows * (height + GAP) - GAP, columns * (width + GAP) - GAP, 3), 255, np.uint8)
-    for place, clip in enumerate(clips):
-        top, left = place // columns * (height + GAP), place % columns * (width + GAP)
-        sheet[:, top : top + height, left : left + width] = clip
-    return sheet
+    return mosaic(np.stack(clips), math.ceil(len(clips) / rows), GAP)

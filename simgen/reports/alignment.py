@@ -9,14 +9,15 @@ from matplotlib.figure import Figure
 
 from dorsalnet.analyses.alignment.align import FEW_TESTS, Alignment
 from simgen.reports import folder
-from simgen.reports.page import COLOURS, MUTED, chart, write_page
+from simgen.reports.page import COLOURS, MUTED, WIDTH, chart, write_page
 
 NEURONS_FILE = "neurons.csv"
-WIDTH = 10.2  # inches
 
 
 def write_alignment(results: Mapping[str, Alignment], out: Path | str, recordings: str = "recordings") -> None:
     """Write `summary.json`, `report.html` and `neurons.csv` for some models, by name, on the same recordings."""
+    results = dict(zip(folder.public_names(*results), results.values(), strict=True))
+    (recordings,) = folder.public_names(recordings)
     out, models = Path(out), {name: result.summary() for name, result in results.items()}
     folder.claim(out, "align", NEURONS_FILE)
     folder.write_summary(out, "align", {"recordings": recordings, "models": models})

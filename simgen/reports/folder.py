@@ -20,6 +20,16 @@ def claim(out: Path, analysis: str, *others: str) -> None:
     out.mkdir(parents=True, exist_ok=True)
 
 
+def public_names(*names: str) -> list[str]:
+    """Names for a report that may be shared. An absolute path keeps only the last parts that tell it from the rest."""
+    paths = [Path(name) for name in names]
+    for kept in range(1, max(len(path.parts) for path in paths)):
+        short = [str(Path(*p.parts[-kept:])) if p.is_absolute() else name for p, name in zip(paths, names, strict=True)]
+        if len(set(short)) == len(short):
+            return short
+    return list(names)
+
+
 def write_summary(out: Path, analysis: str, summary: dict[str, Any]) -> None:
     text = json.dumps(_without_nan({"analysis": analysis} | summary), indent=1, allow_nan=False)
     (out / SUMMARY).write_text(text + "\n", encoding="utf-8")

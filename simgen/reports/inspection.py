@@ -14,13 +14,13 @@ from shards.manifest import Manifest
 from shards.store import Location, Store
 from simgen.reports import footage
 from simgen.reports import summary as summaries
-from simgen.reports.page import COLOURS, animation, chart, mosaic, still, write_page
+from simgen.reports.mosaic import mosaic
+from simgen.reports.page import COLOURS, WIDTH, animation, chart, still, write_page
 from simgen.reports.sample import Entry, read_clip, read_sample
 from trajectories.distributions import Distribution
 from trajectories.errors import InputError
 
 MOST_SAMPLED, MOST_SHOWN = 100_000, 96
-WIDTH = 10.2  # inches
 SLOWED = 3  # times: at full speed the default clip is over in a third of a second
 SIGNATURE = b"simgen &middot; corpus"
 

@@ -24,6 +24,7 @@ P = ParamSpec("P")
 
 COLOURS = ("#2563a8", "#d9731a", "#2f9167", "#b8456b", "#7a5bb5", "#8a6d3b", "#2aa1b8", "#66707c")
 MUTED = "#66707c"
+WIDTH = 10.2  # inches, of a chart that fills the page
 
 _STYLE = {
     "axes.edgecolor": "#b9c0c9",
@@ -69,16 +70,6 @@ def animation(frames: np.ndarray, fps: float, lossless: bool = True) -> str:
         buffer, "webp", save_all=True, append_images=rest, duration=round(1000 / fps), lossless=lossless, quality=85
     )
     return _uri("webp", buffer)
-
-
-def mosaic(clips: np.ndarray, columns: int, gap: int = 1) -> np.ndarray:
-    """Lays uint8 clips (N, T, H, W, 3) side by side on white, as the frames of one clip."""
-    count, frames, height, width, _ = clips.shape
-    rows = math.ceil(count / columns)
-    padding = [(0, rows * columns - count), (0, 0), (0, gap), (0, gap), (0, 0)]
-    cells = np.pad(clips, padding, constant_values=255).reshape(rows, columns, frames, height + gap, width + gap, 3)
-    sheet = cells.transpose(2, 0, 3, 1, 4, 5).reshape(frames, rows * (height + gap), columns * (width + gap), 3)
-    return sheet[:, : sheet.shape[1] - gap, : sheet.shape[2] - gap]
 
 
 def write_page(path: Path, template: str, title: str, **values: Any) -> None:

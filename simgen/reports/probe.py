@@ -13,10 +13,10 @@ from dorsalnet.analyses.physiology.preferences import CELL
 from dorsalnet.analyses.physiology.probe import Physiology, Units
 from dorsalnet.analyses.subject import CONTRAST, GREY
 from simgen.reports import folder
-from simgen.reports.page import COLOURS, MUTED, animation, chart, mosaic, write_page
+from simgen.reports.mosaic import mosaic
+from simgen.reports.page import COLOURS, MUTED, WIDTH, animation, chart, write_page
 
 UNITS_FILE = "units.npz"
-WIDTH = 10.2  # inches
 SHOWN = 16  # units of each layer
 SPIRALS = ("expansion", "", "anticlockwise", "", "contraction", "", "clockwise", "")
 
@@ -53,7 +53,7 @@ def write_probe(result: Physiology, out: Path | str, model: str = "model") -> No
     """Write `summary.json`, `report.html`, and every unit's measurements as `units.npz`."""
     out, summary, layers = Path(out), result.summary(), result.layers
     folder.claim(out, "probe", UNITS_FILE)
-    folder.write_summary(out, "probe", {"model": model} | summary)
+    folder.write_summary(out, "probe", {"model": folder.public_names(model)[0]} | summary)
     arrays: dict[str, Any] = {f"{name}/{key}": value for name, units in layers.items() for key, value in units.items()}
     np.savez(out / UNITS_FILE, **arrays)
 

@@ -68,7 +68,7 @@ def condition_values(sample: list[Entry]) -> dict[str, list[Any]]:
 def summarise(manifest: Manifest, sample: list[Entry]) -> Summary:
     laws = configured(manifest)
     summary = {
-        "complete": manifest.complete,
+        "complete": manifest.finished,
         "clips": manifest.clips,
         "shards": len(manifest.shards),
         "bytes": sum(shard.bytes for shard in manifest.shards),
@@ -128,9 +128,9 @@ def _environments(manifest: Manifest) -> dict[str, dict[str, Any]]:
 
 def _warnings(manifest: Manifest, sample: list[Entry], summary: Summary) -> list[str]:
     warnings = []
-    if not manifest.complete:
+    if not manifest.finished:
         warnings.append(
-            f"This corpus is unfinished, with {manifest.clips:,} of {manifest.config.get('clips', 0):,} clips so far. "
+            f"This corpus is unfinished, with {manifest.clips:,} of {manifest.wanted:,} clips so far. "
             "Rerun the command that began it."
         )
     if wrong := [entry.key for entry in sample if not entry.agrees]:

@@ -49,6 +49,7 @@ def test_align_compares_models_and_keeps_names_as_text(tmp_path):
         "def small():\n    model = open_model('gabor-no-motion')\n    model.height = model.width = 8\n    return model"
     )
     run("align", TOY, f"{script}:small", file, out, "--fit", "Boosting")
+    assert not any(str(tmp_path) in path.read_text() for path in out.iterdir())
     toy, gabor = json.loads((out / "summary.json").read_text())["models"].values()
     assert (toy["best_layer"], gabor["best_layer"]) == ("late", "energy")
     assert toy["score"] > 0.85 > gabor["score"]

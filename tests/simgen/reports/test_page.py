@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageSequence
 
 from simgen.reports import page
+from simgen.reports.mosaic import mosaic
 
 
 def content(uri):
@@ -31,7 +32,7 @@ def test_pictures_keep_every_pixel():
 
 def test_a_mosaic_fills_rows_first():
     clips = np.arange(3, dtype=np.uint8).reshape(3, 1, 1, 1, 1).repeat(3, axis=-1)
-    assert page.mosaic(clips, columns=2)[0, :, :, 0].tolist() == [[0, 255, 1], [255, 255, 255], [2, 255, 255]]
+    assert mosaic(clips, columns=2)[0, :, :, 0].tolist() == [[0, 255, 1], [255, 255, 255], [2, 255, 255]]
 
 
 def test_a_chart_is_repeatable_and_reads_no_mathematics_in_names():
