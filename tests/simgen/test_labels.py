@@ -28,6 +28,7 @@ def crowded(tmp_path_factory):
     settings = {
         "camera": {"width": 16, "height": 16, "frames": 5, "fps": 8},
         "collision.near": 0.8,
+        "parameters.density": 2,
         "splits": {"val": 0, "test": 0},
     }
     manifest = simgen.generate(folder, clips=1000, world="forest", overrides=settings, workers=1)
