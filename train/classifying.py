@@ -9,7 +9,9 @@ from shards.dataset import Batch
 from shards.images import UNLABELLED
 from train.labels import cycle
 from train.objective import Objective, Task
-from train.views import MILD_AREA, view
+from train.views import MILD_AREA, recolour, sample, windows
+
+HUE_SHARE = 0.25
 
 
 class Classifying(Objective):
@@ -24,7 +26,9 @@ class Classifying(Objective):
         self.register_buffer("held_out", task.labels.validation, persistent=False)
 
     def view(self, batch: Batch) -> Tensor:
-        return view(self.model.middle(batch["rgb"]), self.task.settings, MILD_AREA)
+        """A mild one, since a class is that of the centre, and colour is evidence of it."""
+        clips, settings = self.model.middle(batch["rgb"]), self.task.settings
+        return recolour(sample(clips, windows(clips, settings, MILD_AREA)), settings.colour_jitter, 0, HUE_SHARE)
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:
         """There is no `loss` here: picking weights by it would use more labels than the run was given."""

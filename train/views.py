@@ -42,15 +42,15 @@ def sample(clips: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
     return F.grid_sample(planes, places, mode, align_corners=False).unflatten(1, (clips.shape[1], -1)).movedim(2, 4)
 
 
-def recolour(clips: Tensor, amount: float, grey_chance: float = GREY_CHANCE) -> Tensor:
-    """Scale brightness, contrast and saturation by 1 +/- `amount`, turn hue by up to that share of a circle, and
-    make some clips grey.
+def recolour(clips: Tensor, amount: float, grey_chance: float = GREY_CHANCE, hue_share: float = 1.0) -> Tensor:
+    """Scale brightness, contrast and saturation by 1 +/- `amount`, turn hue by up to `amount * hue_share` of a
+    circle, and make some clips grey.
     """
     if not amount:
         return clips.float()
     draws = torch.rand(5, len(clips), 1, 1, device=clips.device)
     brightness, contrast, saturation, hue = amount * (2 * draws[:4] - 1)
-    saturation, hue = (1 + saturation) * (draws[4] >= grey_chance), math.tau * hue
+    saturation, hue = (1 + saturation) * (draws[4] >= grey_chance), math.tau * hue_share * hue
     same = torch.eye(3, device=clips.device)
     turn = hue.cos() * (same - 1 / 3) + hue.sin() * (same.roll(1, 0) - same.roll(-1, 0)) / math.sqrt(3)
     matrix = (1 + brightness) * (1 + contrast) * (1 / 3 + saturation * turn)
