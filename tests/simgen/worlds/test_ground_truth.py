@@ -69,7 +69,7 @@ def left_by_warping(clips, scale=1):
 
 
 @pytest.mark.parametrize("camera", CAMERAS)
-@pytest.mark.parametrize("world", ["blocks", "indoor"])
+@pytest.mark.parametrize("world", [world for world in BUILT_IN if world != "dots"])
 def test_warping_by_the_flow_explains_most_of_the_change(film, world, camera):
     assert left_by_warping(film(world, 16, camera)) < 0.35
 
