@@ -19,7 +19,7 @@ import fsspec
 import psutil
 
 from shards.folder import LOCK, busy, partial_name
-from trajectories.errors import InputError, RunError
+from trajectories.errors import InputError, RunError, require_extra
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,8 @@ class Bucket:
                 f"{_SECRET.sub('***', url)} holds a password or a query, which would end up in logs and reports. Give "
                 "credentials in the environment or in fsspec's configuration."
             )
+        if url.startswith("s3://"):
+            require_extra("s3", url, "s3fs")
         self.url = url
         self._connect()
 

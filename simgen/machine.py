@@ -1,6 +1,6 @@
 """What this process may use of the machine that it runs on."""
 
-from trajectories.errors import InputError
+from trajectories.errors import InputError, require_extra
 
 
 def cores() -> int:
@@ -11,6 +11,7 @@ def cores() -> int:
 
 
 def gpus() -> int:
+    require_extra("cuda", "Rendering on a GPU", "numba_cuda")
     from numba import cuda
 
     if not cuda.is_available():

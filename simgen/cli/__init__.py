@@ -7,8 +7,6 @@ import sys
 from simgen.cli import airsim, analyses, corpora, reports, training  # noqa: F401  (importing a module adds its commands)
 from simgen.cli.app import app
 
-TRAIN_EXTRA = ("torch", "safetensors", "sklearn", "tensorboard")
-
 
 def main() -> None:
     """Run a command. A user's mistake exits with 2 and a failed run with 1, each with one message."""
@@ -26,8 +24,6 @@ def main() -> None:
 
 
 def _explain(error: Exception) -> tuple[str, int]:
-    if isinstance(error, ModuleNotFoundError) and error.name in TRAIN_EXTRA:
-        return f"This command needs {error.name}. In simgen's folder, run: pip install '.[train]'", 2
     if hasattr(error, "exit_code"):
         return str(error), error.exit_code
     if isinstance(error, OSError):

@@ -1,13 +1,13 @@
 """Commands that serve AirSim's protocol and exchange corpora with the DorsalNet authors' layout."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
 
 from simgen.cli.app import Corpus, app
+from simgen.cli.running import progress, resumable
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -23,7 +23,7 @@ def serve(
     world: Annotated[str, typer.Option(metavar="NAME", help="A built-in world, or a file.")] = "neighborhood",
     seed: Annotated[int, typer.Option(metavar="S", help="Another seed gives another world.")] = 0,
 ) -> None:
-    """Serve the embedded simulator behind AirSim's protocol, on loopback.
+    """Serve a built-in world by AirSim's protocol, on loopback.
 
     Unreal's own flags, such as -RenderOffscreen, are ignored, so that this can stand in for a packaged map.
     """
@@ -48,10 +48,10 @@ def import_(
     codec: Annotated[str, typer.Option(metavar="NAME", help="png, jpg or npy.")] = "png",
     shard_size: Annotated[int, typer.Option(metavar="N", help="Clips in a shard.")] = 256,
 ) -> None:
-    """Make a corpus from the DorsalNet authors' HDF5 files, with true labels."""
+    """Make a corpus from the DorsalNet authors' HDF5 files."""
     from shards.hdf5 import import_corpus
 
-    with _progress() as report:
+    with resumable(), progress() as report:
         made = import_corpus(
             source, out, long=long, codec=cast(Any, codec.strip().lower()), shard_size=shard_size, report=report
         )
@@ -60,25 +60,11 @@ def import_(
 
 @app.command()
 def export(corpus: Corpus, out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder.")]) -> None:
-    """Write a corpus in the DorsalNet authors' HDF5 layout and convention."""
+    """Write a corpus in the DorsalNet authors' HDF5 layout."""
     from shards.hdf5 import export_corpus
 
-    with _progress() as report:
+    with progress() as report:
         files = export_corpus(corpus, out, report=report)
-    print(f"{len(files):,} files in {out}. Their columns follow the authors' convention, and give true poses by it.")
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[int, int], None]]:
-    """Shows progress from the first report on, since that brings the total."""
-    from simgen.progress import Progress
-
-    with ExitStack() as stack:
-        shown: list[Progress] = []
-
-        def report(done: int, total: int) -> None:
-            if not shown:
-                shown.append(stack.enter_context(Progress(total, "clips", done)))
-            shown[0].update(done)
-
-        yield report
+    print(
+        f"HDF5 files in {out}: {len(files):,}. Their columns follow the authors' convention, and give true poses by it."
+    )

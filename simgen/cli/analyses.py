@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simgen.cli.app import Assignments, ConfigFile, app
-from simgen.cli.training import _find_our_train
+from simgen.cli.app import Assignments, ConfigFile, Device, app
+from simgen.cli.running import import_train
 from trajectories.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +28,6 @@ Folder = Annotated[Path, typer.Argument(metavar="OUT", help="A folder for the re
 Layers = Annotated[
     list[str] | None, typer.Option("--layer", metavar="NAME", help="A layer to use. Repeatable. [default: all]")
 ]
-Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
 
 
 @app.command()
@@ -103,7 +102,7 @@ def features(
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Save a model's layers for a video, at the model's size and frame rate."""
+    """Save a model's layers for each frame of a video."""
     _prepare()
     from dorsalnet.analyses import save_features
 
@@ -139,7 +138,7 @@ def align(
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Predict recorded neurons from each layer of one or more models."""
+    """Predict recorded neurons from each layer of some models."""
     _prepare()
     from dorsalnet import analyses
     from simgen.reports import folder
@@ -157,10 +156,10 @@ def align(
 
 
 def _prepare() -> None:
-    """To be called before torch is imported."""
+    """To be called before torch is imported, which is when OpenMP reads its settings."""
     # Threads that spin between many small operations take several times as long if any other program is running.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    _find_our_train()
+    import_train()
     from train.hardware import keep_freed_memory
 
     keep_freed_memory()

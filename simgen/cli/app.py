@@ -1,19 +1,61 @@
 """The application that each command adds itself to, and the options that commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+
+SECTIONS = {
+    "Make a corpus": ("generate", "preview", "init", "inspect", "verify"),
+    "Train and measure a model": ("train", "evaluate", "probe", "features", "align", "consistency"),
+    "Work with other tools": ("import", "export", "serve"),
+}
+
+
+class _Sections(TyperGroup):
+    """Lists the commands in the order of use, each with the whole first line of its help."""
+
+    def format_commands(self, context: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(width), str(self.commands[name].help).split("\n")[0]) for name in names]
+                )
+
 
 app = typer.Typer(
-    help="Make self-motion video corpora, and train and measure brain-like motion models on them.",
+    cls=_Sections,
+    help="Make self-motion video corpora, and train brain-like motion models on them.",
+    epilog="`simgen COMMAND --help` gives a command's options.",
+    context_settings={"max_content_width": 120},
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from shards.manifest import VERSION
+
+        print(f"simgen {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version)
+    ] = False,
+) -> None:
+    """The options that come before a command."""
+
+
 Corpus = Annotated[str, typer.Argument(metavar="CORPUS", help="The corpus's folder or bucket URL.")]
+Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML configuration.")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A dotted key and a TOML value. Repeatable.")

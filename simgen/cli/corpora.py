@@ -1,7 +1,6 @@
 """Commands that make and check corpora."""
 
 import signal
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +8,7 @@ import typer
 
 import simgen
 from simgen.cli.app import Assignments, ConfigFile, Corpus, app
-
-INTERRUPTED = 130
+from simgen.cli.running import resumable
 
 Seed = Annotated[
     int | None, typer.Option(metavar="S", help="Another seed gives other motions and worlds. [default: 0]")
@@ -42,9 +40,14 @@ def generate(
     ] = None,
     assignments: Assignments = None,
 ) -> None:
-    """Make a corpus, or finish, mend or extend one."""
+    """Make a corpus, or finish, mend or extend one.
+
+    For example: simgen generate foggy --clips 2000 --world forest --set conditions.fog=0.5
+
+    `simgen init FILE` writes out every key that --set and --config take.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with resumable():
         manifest = simgen.generate(
             out,
             config,
@@ -56,9 +59,6 @@ def generate(
             workers=workers,
             address=address,
         )
-    except KeyboardInterrupt:
-        print("Stopped. Finished shards are kept: run the same command again to resume.", file=sys.stderr)
-        raise typer.Exit(INTERRUPTED) from None
     print(f"{out}: {_summary(manifest)}")
 
 

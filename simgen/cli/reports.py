@@ -18,6 +18,6 @@ def inspect(
     clips: Annotated[int, typer.Option(metavar="N", help="Clips to show.")] = 12,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
-    """Summarise a corpus, and write an HTML page of its clips and labels."""
+    """Summarise a corpus, and show its clips on an HTML page."""
     found = simgen.inspect(corpus, out, sample=sample, clips=clips)
     print(json.dumps(found.summary | {"page": str(found.page)}, indent=1) if as_json else found)

@@ -1,21 +1,17 @@
 """Commands that train and evaluate."""
 
 import dataclasses
-import importlib
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from simgen.cli.app import Assignments, ConfigFile, Corpus, app
+from simgen.cli.app import Assignments, ConfigFile, Corpus, Device, app
+from simgen.cli.running import import_train, progress, resumable
 from trajectories.errors import InputError
-
-INTERRUPTED = 130
 
 
 @app.command()
@@ -25,7 +21,7 @@ def train(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Train a network on a corpus or a folder of image tars, or resume a run.
+    """Train a network on a corpus or on image tars, or resume a run.
 
     Common settings: --set epochs=N, --set objective=NAME, --set backbone=resnet18,
     --set head=spatial, --set recipe=paper, --set device=cpu.
@@ -33,15 +29,11 @@ def train(
     from simgen.overrides import overlay, parse_assignments, read_toml
 
     settings = overlay(read_toml(config), parse_assignments(assignments or []))
-    _find_our_train()
+    import_train()
     from train import loop
 
-    try:
-        with _progress() as watch:
-            state = loop.train(corpus, run, settings, watch)
-    except KeyboardInterrupt:
-        print("Stopped. Run the same command again to resume.", file=sys.stderr)
-        raise typer.Exit(INTERRUPTED) from None
+    with resumable(), progress() as watch:
+        state = loop.train(corpus, run, settings, watch)
     if os.environ.get("RANK", "0") == "0":
         print(f"{run}: {state.clips:,} clips in {state.seconds:,.0f} s, best loss {state.best_loss:.3f}")
 
@@ -65,10 +57,10 @@ def evaluate(
     layers: Annotated[
         list[str] | None, typer.Option("--layer", metavar="NAME", help="A layer to probe. Repeatable. [default: all]")
     ] = None,
-    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")] = "auto",
+    device: Device = "auto",
 ) -> None:
     """Score a model on every clip of a split, in rad, rad/s and m/s."""
-    _find_our_train()
+    import_train()
     from train import evaluation, report
 
     if plot and plot.suffix.lower() not in report.PICTURES:
@@ -78,13 +70,13 @@ def evaluate(
             raise InputError("--plot draws self-motion, which --classes does not score. Leave one of them out.")
         from train.class_probe import class_probe
 
-        with _progress() as watch:
+        with progress() as watch:
             found = class_probe(model, corpus, split, layers=layers, device=device, watch=watch)
         print(json.dumps(found.summary(), indent=1) if as_json else found.as_text())
         return
     if layers and not probe:
         raise InputError("--layer chooses the layers of --linear-probe. Add that, or leave --layer out.")
-    with _progress() as watch:
+    with progress() as watch:
         if probe:
             from train.linear_probe import linear_probe
 
@@ -109,41 +101,16 @@ def consistency(
     split: Annotated[str, typer.Option(metavar="NAME", help="Where the trials' images are: val or test.")] = "test",
     layer: Annotated[str | None, typer.Option(metavar="NAME", help="The layer to read. [default: the last]")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")] = "auto",
+    device: Device = "auto",
 ) -> None:
-    """Score whether a model finds the same images hard as subjects do (i2n)."""
-    _find_our_train()
+    """Compare a model's mistakes on images with subjects' (i2n)."""
+    import_train()
     from train import class_probe, report
 
-    with _progress() as watch:
+    with progress() as watch:
         found = class_probe.consistency(model, corpus, trials, split, layer=layer, device=device, watch=watch)
     if as_json:
         print(json.dumps(dataclasses.asdict(found), indent=1))
     else:
         print(f"{found.trials:,} trials on {found.images:,} images")
         print(report.table([[name, report.number(getattr(found, name))] for name in ("raw", "ceiling", "score")]))
-
-
-def _find_our_train() -> None:
-    """Import the package `train` from beside `simgen`. Under `python -m`, a user's own train.py would come first."""
-    sys.path.insert(0, str(Path(__file__).parents[2]))
-    try:
-        importlib.import_module("train")
-    finally:
-        del sys.path[0]
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[int, int, str], None]]:
-    """A function that shows progress, from the moment when it is first told the total."""
-    from simgen.progress import Progress
-
-    with ExitStack() as stack:
-        bars: list[Progress] = []
-
-        def watch(done: int, total: int, note: str) -> None:
-            if not bars:
-                bars.append(stack.enter_context(Progress(total, "clips", done)))
-            bars[0].update(done, note)
-
-        yield watch

@@ -1,0 +1,50 @@
+"""What the commands share while they run: optional packages, progress, and Ctrl-C."""
+
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import typer
+
+from trajectories.errors import require_extra
+
+INTERRUPTED = 130
+TRAIN_EXTRA = ("torch", "safetensors", "sklearn", "tensorboard")
+
+
+def import_train() -> None:
+    """Check for the `train` extra, and import our package `train`. Under `python -m`, a train.py would come first."""
+    require_extra("train", "This command", *TRAIN_EXTRA)
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    try:
+        importlib.import_module("train")
+    finally:
+        del sys.path[0]
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    """For work that keeps what it has finished when Ctrl-C stops it."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Stopped. To resume, run the same command again.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+@contextmanager
+def progress() -> Iterator[Callable[..., None]]:
+    """A function that shows how many clips are done, from the moment when it is first told the total."""
+    from simgen.progress import Progress
+
+    with ExitStack() as stack:
+        bars: list[Progress] = []
+
+        def show(done: int, total: int, note: str = "") -> None:
+            if not bars:
+                bars.append(stack.enter_context(Progress(total, "clips", done)))
+            bars[0].update(done, note)
+
+        yield show
