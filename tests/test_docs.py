@@ -1,0 +1,196 @@
+"""The README and the docs: their commands and code run, scaled down, and what they point to exists.
+
+A block that needs Unreal, a cluster, a GPU or a bucket is parsed and never run.
+"""
+
+import ast
+import pkgutil
+import re
+import shlex
+import shutil
+import signal
+import tomllib
+from collections import OrderedDict
+from pathlib import Path
+
+import cv2
+import h5py
+import numpy as np
+import pytest
+import torch
+import trimesh
+import typer
+import webdataset
+from markdown_it import MarkdownIt
+
+import simgen
+from simgen.cli import app
+from simgen.overrides import overlay, parse_assignments
+from train import loop
+from train.settings import TrainSettings
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+COMMAND_LINE = typer.main.get_command(app)
+PACKAGES = "simgen|shards|train|dorsalnet|trajectories|unreal_envs"
+
+ELSEWHERE = re.compile(r"://|--address|address=|\bray\b|cuda|airsim\.toml|torchrun|simgen serve")
+STAND_INS = {"RUN": "run", "MODEL": "run", "CORPUS": "corpus", "NAME": "layer2"}
+TINY = {"camera.width": 32, "camera.height": 32}
+SCALED_DOWN = {
+    "preview": "--clips 1",
+    "train": "--set epochs=1 --set workers=1",
+    "probe": "--layer layer1 --set frames=8 --set radius=8 --set directions=8 --set flow_draws=1",
+    "align": "--layer layer2 --scale 0.25",
+}
+MAKES = {"generate": "out", "train": "run", "import": "out", "export": "out"}  # the argument that must be new
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+
+def tokens(page):
+    for token in MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8")):
+        yield token
+        yield from token.children or []
+
+
+def blocks(page):
+    return [(token.info, token.content) for token in tokens(page) if token.type in ("fence", "code_block")]
+
+
+def commands(text):
+    """The words after `simgen`, on each line that runs it. A synopsis loses the brackets around its options."""
+    for line in re.findall(r"(?:^ *|-m |entrypoint: )simgen (.*)", text.replace("\\\n", " "), re.MULTILINE):
+        words = shlex.split(re.sub(r"\[(--.*?)\]", r"\1", line), comments=True)
+        yield [STAND_INS.get(word, word) for word in words]
+
+
+def parse(name, *arguments):
+    return COMMAND_LINE.commands[name].make_context(name, list(arguments)).params
+
+
+def anchors(page):
+    found = list(tokens(page))
+    titles = [found[at + 1].content for at, token in enumerate(found) if token.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def movie(frames):
+    return np.random.default_rng(0).integers(0, 256, (frames, 32, 32, 3), np.uint8)
+
+
+def generate_tiny(out, config=None, *, overrides=None, generate=simgen.generate, **options):
+    options |= {"clips": 20, "workers": 1, "address": None, "progress": False}
+    return generate(out, config, overrides=(overrides or {}) | TINY, **options)
+
+
+@pytest.fixture(scope="module")
+def readers_folder(tmp_path_factory):
+    """The files that the docs take their reader to have."""
+    folder, rng = tmp_path_factory.mktemp("reader"), np.random.default_rng(0)
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    generate_tiny(folder / "corpus")
+    loop.train(folder / "corpus", folder / "run", {"epochs": 1})
+    simgen.export_corpus(folder / "corpus", folder / "ROOT")
+
+    town = trimesh.Scene([trimesh.creation.box((30, 60, 30)).apply_translation((x, 30, x)) for x in (-90, 90)])
+    (folder / "scenes").mkdir()
+    for name in "town.glb", "scenes/town.glb":
+        town.export(folder / name)
+    video = cv2.VideoWriter(str(folder / "walk.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 30, (32, 32))
+    for frame in movie(12):
+        video.write(frame)
+    video.release()
+    with h5py.File(folder / "recordings.h5", "w") as file:
+        file.update(movie=movie(100), responses=rng.random((100, 2)), fps=30)
+    (folder / "photos").mkdir()
+    for split in "train", "val":
+        with webdataset.TarWriter(str(folder / "photos" / f"{split}.tar")) as tar:
+            for number, image in enumerate(movie(16)):
+                tar.write({"__key__": str(number), "png": image, "cls": number % 2})
+    return folder
+
+
+@pytest.fixture
+def as_reader(readers_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(readers_folder, tmp_path / "reader"))
+    monkeypatch.setattr(simgen, "generate", generate_tiny)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # the commands run in this process
+
+
+def run_shell(text):
+    for name, *arguments in commands(text):
+        given = parse(name, *arguments)
+        if ELSEWHERE.search(text) or name == "consistency":  # which needs the trials of real subjects
+            settings = parse_assignments(given.get("assignments") or [])
+            if name == "generate":
+                simgen.load_config(overrides=settings)
+            if name == "train":
+                TrainSettings.parse(overlay({}, settings))
+            continue
+        if name in MAKES:
+            made = Path(given[MAKES[name]]).resolve()
+            assert Path.cwd() in made.parents
+            shutil.rmtree(made, ignore_errors=True)
+        assert not COMMAND_LINE.main([name, *arguments, *SCALED_DOWN.get(name, "").split()], standalone_mode=False)
+
+
+def run_python(text):
+    code = ast.parse(text)
+    if ELSEWHERE.search(text):
+        code.body = [line for line in code.body if isinstance(line, ast.Import | ast.ImportFrom)]
+    layers = {"stem": torch.nn.Conv3d(3, 2, 3), "blocks": torch.nn.Sequential(torch.nn.ReLU(), torch.nn.ReLU())}
+    names = {"movie": movie(100), "responses": np.random.default_rng(0).random((100, 2)), "frames": movie(12)}
+    names["network"] = torch.nn.Sequential(OrderedDict(layers))
+    exec(compile(code, "<docs>", "exec"), names)
+    if "world" in names:
+        Path("world.py").write_text(text)
+        simgen.preview("world.png", world="world.py", clips=1)
+
+
+def check_toml(text):
+    table = tomllib.loads(text)
+    if "instance" in table:  # a line of an environment
+        table = {"environments": [{"simulator": "airsim", "map": "Blocks"} | table]}
+    if table.keys() <= simgen.Config.model_fields.keys():
+        simgen.load_config(table)
+    else:
+        TrainSettings.parse(table)
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
+def test_the_blocks_of_a_page_run_in_order(page, as_reader):
+    for language, text in blocks(page):
+        print(text)
+        {"python": run_python, "toml": check_toml}.get(language, run_shell)(text)
+
+
+@each_page
+def test_links_lead_to_files_and_headings(page):
+    links = [token.attrs.get("href") or token.attrs.get("src") for token in tokens(page)]
+    broken = []
+    for link in filter(None, links):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if "://" not in link and not (target.exists() and (not anchor or anchor in anchors(target))):
+            broken.append(link)
+    assert not broken
+
+
+@each_page
+def test_the_files_functions_and_options_that_a_page_names_exist(page):
+    for text in [token.content for token in tokens(page) if token.type in ("code_inline", "fence", "code_block")]:
+        for path in re.findall(rf"(?<![\w/])(?:{PACKAGES}|benchmarks|examples|tests)/[a-z_\d/]+\.(?:py|toml)", text):
+            assert (ROOT / path).exists()
+        if name := re.match(rf"(?:{PACKAGES})(?:\.(?!py\b)\w+)+(?=\(|$)", text):
+            pkgutil.resolve_name(name[0])
+        for name, *arguments in commands(text):
+            command = COMMAND_LINE.commands.get(name, COMMAND_LINE if name.startswith("-") else None)
+            assert command, text
+            known = {option for parameter in command.params for option in parameter.opts} | {"--help"}
+            assert {word.partition("=")[0] for word in arguments if word.startswith("--")} <= known
+
+
+def test_the_readme_lists_every_page():
+    listed = {token.attrs.get("href") for token in tokens(ROOT / "README.md")}
+    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= listed
