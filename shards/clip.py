@@ -63,7 +63,7 @@ def decode(key: str, members: Mapping[str, bytes]) -> Clip:
     for field, data in members.items():
         name, _, codec = field.partition(".")
         if name in ("rgb", "depth", "flow", "segmentation"):
-            arrays[name] = _decode_array(data, codec, len(info["poses"]))
+            arrays[name] = decode_array(data, codec, len(info["poses"]))
     return Clip(key, info, **arrays)
 
 
@@ -81,7 +81,7 @@ def _encode_array(array: np.ndarray, codec: str) -> bytes:
     return data.tobytes()
 
 
-def _decode_array(data: bytes, codec: str, frames: int) -> np.ndarray:
+def decode_array(data: bytes, codec: str, frames: int) -> np.ndarray:
     if codec == "npy":
         return np.load(io.BytesIO(data))
     stacked = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shards.clip import _decode_array
+from shards.clip import decode_array
 from shards.manifest import SPLITS, Manifest, Shard
 from shards.store import Location, Store
 from shards.tar import DamagedShard
@@ -87,7 +87,7 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
             if len(data) < end - start:
                 raise ValueError("it has been cut short")
             for name, (at, size) in spans.items():
-                arrays[name] = _decode_array(
+                arrays[name] = decode_array(
                     data[at - start : at - start + size], self._codecs[name], self.camera.frames
                 )
                 if (found := arrays[name].shape) != (shape := self.arrays[name][0]):

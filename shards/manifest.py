@@ -1,6 +1,7 @@
 """`manifest.json`: how a corpus was made, and the shards that it consists of."""
 
 import json
+import os
 from collections import Counter
 from typing import Any, Literal, Self, get_args
 
@@ -124,7 +125,9 @@ class Manifest(BaseModel):
 def _read_table(store: Store) -> Any:
     try:
         with store.open(MANIFEST) as file:
-            data = file.read(MOST_BYTES + 1)
+            size = file.seek(0, os.SEEK_END)
+            file.seek(0)
+            data = file.read(min(size, MOST_BYTES + 1))
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{store} is not a corpus: it has no {MANIFEST}. `simgen generate` makes one.") from None
     except OSError as error:

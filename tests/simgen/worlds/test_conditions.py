@@ -69,7 +69,7 @@ def test_what_falls_moves_down_past_a_still_camera(film, fall):
     camera = {"width": 160, "height": 160, "fov_deg": 60, "frames": 2, "fps": 500 if fall == "rain" else 100}
     dry, wet = (film("blocks", 3, camera, STILL, conditions={fall: amount}) for amount in (0, 1))
     for a, b in zip(dry, wet, strict=True):
-        first, second = np.float32(a.rgb != b.rgb).max(axis=3)
+        first, second = np.minimum(np.abs(np.float32(a.rgb) - b.rgb).max(axis=3) / 32, 1)
         dx, dy = np.median(
             cv2.calcOpticalFlowFarneback(255 * first, 255 * second, None, 0.5, 3, 21, 3, 5, 1.1, 0)[first > 0], axis=0
         )
