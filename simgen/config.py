@@ -56,9 +56,7 @@ class Config(Settings):
     shard_size: int = Field(256, ge=1, le=100_000, description="Clips in a shard")
     codec: Literal["png", "jpg", "npy"] = Field("png", description="png or npy (lossless), or jpg")
     outputs: tuple[Output, ...] = Field((), description='Any of "depth", "flow" and "segmentation"')
-    device: Literal["auto", "cpu", "cuda"] = Field(
-        "auto", description="What renders the embedded worlds: auto, cpu or cuda"
-    )
+    device: Literal["cpu", "cuda"] = Field("cpu", description="What renders the embedded worlds: cpu or cuda")
     splits: Splits = Splits()
     camera: Camera = Camera()
     motion: MotionSettings = MotionSettings()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shards.corpus import CorpusWriter, writing_corpus
-from shards.manifest import MANIFEST, Manifest, Shard
+from shards.manifest import Manifest, Shard
 from shards.store import Location, Store
 from simgen import machine
 from simgen.cluster import cluster_address, joined_ray, local_ray
@@ -21,7 +21,6 @@ from simgen.worker import Reports, Worker
 from trajectories.errors import InputError
 
 MOST_WORKERS = 10_000
-GPU_FROM_CLIPS = 10_000  # a smaller run is over in seconds, and would only wait for CUDA to start
 
 
 def generate(
@@ -48,24 +47,14 @@ def generate(
         raise InputError(f"workers must be between 1 and {MOST_WORKERS:,}, not {workers}.")
     store, jobs = Store(out), plan_jobs(settings)
     plan = {job.name: len(job.indices) for job in jobs}
-    address = cluster_address(address) if address or workers != 1 else None
-    if settings.device == "auto":
-        settings = settings.model_copy(update={"device": _pick_device(settings, store, local=not address)})
     table = _shareable(settings)
+    address = cluster_address(address) if address or workers != 1 else None
     with writing_corpus(store, table, plan, settings.clip_bytes(), check_environments(settings)) as corpus:
         if jobs := [job for job in jobs if job.name not in corpus.kept]:
             rehearse(settings, jobs)
             with Progress(settings.clips, "clips", corpus.manifest.clips, shown=progress) as shown:
                 _collect(_work(settings, corpus, jobs, workers, address), corpus, shown)
     return corpus.manifest
-
-
-def _pick_device(config: Config, store: Store, *, local: bool) -> str:
-    """The one that the corpus was begun on. For a new one, this machine's GPU if the run is long enough to gain."""
-    if MANIFEST in store.sizes():
-        return "cuda" if Manifest.read(store, unfinished_ok=True).config.get("device") == "cuda" else "cpu"
-    embedded = all(environment.simulator == "embedded" for environment in config.environments)
-    return "cuda" if local and embedded and config.clips >= GPU_FROM_CLIPS and machine.has_gpu() else "cpu"
 
 
 def _shareable(config: Config) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """What this process may use of the machine that it runs on."""
 
-from importlib.util import find_spec
-
 from trajectories.errors import InputError, require_extra
 
 
@@ -12,19 +10,10 @@ def cores() -> int:
     return joblib.cpu_count()
 
 
-def has_gpu() -> bool:
-    """Whether there is one, and the extra that renders on it."""
-    if not find_spec("numba_cuda"):
-        return False
-    from numba import cuda
-
-    return cuda.is_available()
-
-
 def gpus() -> int:
     require_extra("cuda", "Rendering on a GPU", "numba_cuda")
     from numba import cuda
 
-    if not has_gpu():
+    if not cuda.is_available():
         raise InputError('device = "cuda" needs an NVIDIA GPU and its driver, and none was found. Use --device cpu.')
     return len(cuda.gpus)

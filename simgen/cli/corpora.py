@@ -32,7 +32,7 @@ def generate(
     clips: Annotated[int | None, typer.Option(metavar="N", help="Clips in all splits. [default: 39645]")] = None,
     seed: Seed = None,
     world: World = None,
-    device: Annotated[str | None, typer.Option(metavar="NAME", help="auto, cpu or cuda. [default: auto]")] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="cpu or cuda. [default: cpu]")] = None,
     workers: Annotated[int | None, typer.Option(metavar="N", help="[default: one for each core, or GPU]")] = None,
     address: Annotated[
         str | None,
