@@ -1,6 +1,6 @@
-"""Every ratio in docs/performance.md: python benchmarks/all.py
+"""Every ratio in docs/performance.md: python benchmarks/all.py CHECKPOINT
 
-It takes about 40 minutes on 2 idle cores. What this machine lacks (Mesa, a GPU) fails alone, and is listed at the end.
+CHECKPOINT is the published DorsalNet, or any run. What this machine lacks (Mesa, a GPU) fails alone, and is listed at the end.
 """
 
 import subprocess
@@ -23,7 +23,7 @@ with tempfile.TemporaryDirectory() as folder:
         ["driver.py", "workers", "8192"],
         ["airsim.py", f"{client}/bin/python"],
         ["train_speed.py", corpus],
-        ["align.py", "dorsalnet", "--cells", "2"],
+        ["align.py", sys.argv[1], "--cells", "2"],
         ["commands.py"],
         *([["gpu.py", "--corpus", folder]] if torch.cuda.is_available() else []),
     ]

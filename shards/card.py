@@ -1,11 +1,17 @@
 """The dataset card: a corpus's own README."""
 
+import hashlib
 import json
+import logging
 from string import Template
 
 from shards.manifest import SPLITS, Manifest
+from shards.store import Store
+
+log = logging.getLogger(__name__)
 
 CARD = "README.md"
+_SEAL = b"\n<!-- simgen keeps this card up to date until you edit it: "
 
 _PAGE = Template("""\
 # Self-motion corpus
@@ -44,7 +50,23 @@ _OUTPUTS = {
 }
 
 
-def dataset_card(manifest: Manifest) -> str:
+def write_card(store: Store, manifest: Manifest) -> None:
+    """Write the card, sealed with a digest, unless the one that is there has been edited since it was sealed."""
+    if CARD in store.sizes():
+        with store.open(CARD) as file:
+            found = file.read()
+        if found != _sealed(found.rpartition(_SEAL)[0]):
+            log.info("%s in %s has been edited, so it is left as it is. Its counts may be out of date.", CARD, store)
+            return
+    with store.create(CARD) as file:
+        file.write(_sealed(_card(manifest).encode()))
+
+
+def _sealed(text: bytes) -> bytes:
+    return text + _SEAL + hashlib.sha256(text).hexdigest()[:16].encode() + b" -->\n"
+
+
+def _card(manifest: Manifest) -> str:
     camera, codec = manifest.camera, manifest.config.get("codec", "png")
     layout = "T x H x W x 3 uint8" if codec == "npy" else "The T frames stacked top to bottom, (T*H) x W"
     members = [

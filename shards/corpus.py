@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from shards.card import CARD, dataset_card
+from shards.card import CARD, write_card
 from shards.manifest import MANIFEST, SHARD_NAME, Manifest, Shard
 from shards.store import Store
 from shards.verify import intact
@@ -63,8 +63,7 @@ def writing_corpus(
             raise
         manifest.complete = True
         if work or manifest != earlier or CARD not in found:
-            with store.create(CARD) as file:
-                file.write(dataset_card(manifest).encode())
+            write_card(store, manifest)
             manifest.write(store)
 
 

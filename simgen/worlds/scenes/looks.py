@@ -35,8 +35,12 @@ WORDS = {
 def category(part: Part, *, holed: bool) -> str:
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", f"{part.name} {part.look.name}")}
     words |= {word.removesuffix("s") for word in words}
-    named = (name for name, marks in WORDS.items() if words.intersection(marks.split()))
-    return next(named, ("foliage" if holed else "wood") if "tree" in words else "object")
+    named = [name for name, marks in WORDS.items() if words.intersection(marks.split())]
+    if "tree" in words:  # a street tree is no road
+        return next((name for name in named if name in ("foliage", "wood")), "foliage" if holed else "wood")
+    if "road" in named and words & {"lamp", "light", "sign"}:
+        return "pole"
+    return named[0] if named else "object"
 
 
 class Textures:
