@@ -1,6 +1,7 @@
 """Every ratio in docs/performance.md: python benchmarks/all.py CHECKPOINT
 
-CHECKPOINT is the published DorsalNet, or any run. What this machine lacks (Mesa, a GPU) fails alone, and is listed at the end.
+CHECKPOINT is the published DorsalNet, or any run.
+What this machine lacks (Mesa, a GPU) fails alone, and is listed at the end.
 """
 
 import subprocess
