@@ -4,14 +4,18 @@ BIN := $(VENV)/bin
 
 .PHONY: install demo test lint
 
-install: $(VENV)/installed
+install: $(VENV)/dev
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/train: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[train,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[train]'
 	touch $@
 
-demo: install
+$(VENV)/dev: $(VENV)/train
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+demo: $(VENV)/train
 	$(BIN)/simgen generate demo/corpus --clips 2000
 	$(BIN)/simgen train demo/corpus demo/run --set epochs=10
 	$(BIN)/simgen evaluate demo/run demo/corpus
