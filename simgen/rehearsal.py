@@ -20,13 +20,13 @@ from simgen.embedded import EmbeddedEnvironment
 from simgen.plan import Job, environment_numbers
 from simgen.worker import Worker, no_free_place
 from trajectories.camera import Camera
+from trajectories.collision import BODY
 from trajectories.distributions import stream
 from trajectories.motion import Motion
 from trajectories.simulator import Environment
 
 log = logging.getLogger(__name__)
 
-BODY = 0.5  # as in the embedded simulator, which is not imported for it because that would load Numba
 DRAWS_A_CLIP, MOST_DRAWS = 10, 2**20  # in the quick look that spares most runs the search
 SEARCHED, TRIED = 4096, 4  # of so many clips, so many of each environment's worst are placed
 

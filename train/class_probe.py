@@ -1,8 +1,7 @@
 """How well a linear classifier reads classes from a frozen model, and whether it errs where subjects do."""
 
-import copy
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,22 +12,19 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
-from dorsalnet.analyses.baselines import open_model
 from dorsalnet.analyses.subject import Subject
 from dorsalnet.behaviour import Consistency, i2n, read_trials
 from shards.classes import class_labels, class_names
 from shards.images import UNLABELLED, Dataset, open_split
 from shards.store import Location
-from train.hardware import keep_freed_memory, pick_device
-from train.linear_probe import central_features
+from train.linear_probe import central_features, open_subject
+from train.progress import Watcher
 from train.report import number, table
 from trajectories.errors import InputError
 from trajectories.settings import tidy
 
 PROBE_C, I2N_C = 0.1, 1e-3  # inverse penalties
 ITERATIONS = 200
-
-Watcher = Callable[[int, int, str], None]
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ def class_probe(
     watch: Watcher | None = None,
 ) -> ClassProbe:
     """Fit one classifier a layer on the train split, and score it on `split`."""
-    split, subject = tidy(split), _subject(model, layers, device)
+    split, subject = tidy(split), open_subject(model, layers, device)
     datasets = _open(corpus, subject, split)
     if split != "val" and "val" in datasets["train"].splits:
         datasets["val"] = open_split(corpus, "val", image_size=min(subject.size))
@@ -110,7 +106,7 @@ def consistency(
     """
     if (split := tidy(split)) == "train":
         raise InputError("The classifier is fitted on the train split, so the trials must be on val or test images.")
-    subject = _subject(model, [layer] if layer else None, device)
+    subject = open_subject(model, [layer] if layer else None, device)
     subject = Subject(subject.model, subject.names[-1:])
     datasets = _open(corpus, subject, split)
     fitted, truth = _labels(datasets["train"]), _labels(datasets[split])
@@ -126,12 +122,6 @@ def consistency(
     )
     read = read._replace(image=image, distractor=classes.searchsorted(read.distractor))
     return i2n(chances, classes.searchsorted(truth[shown]), read)
-
-
-def _subject(model: nn.Module | Location, layers: Iterable[str] | None, device: str) -> Subject:
-    keep_freed_memory()
-    opened = copy.deepcopy(model) if isinstance(model, nn.Module) else open_model(model)
-    return Subject(opened.to(pick_device(device)), layers)
 
 
 def _open(corpus: Location, subject: Subject, split: str) -> dict[str, Dataset]:

@@ -3,7 +3,6 @@
 import copy
 import logging
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -15,11 +14,12 @@ from torch import Tensor
 from dorsalnet import TARGETS, Bins, Model
 from dorsalnet.analyses.baselines import open_model
 from dorsalnet.centre import FRAMES
-from shards.images import open_clips
+from shards.images import Dataset, open_clips
 from shards.store import Location
 from shards.stream import ClipStream
 from train.hardware import pick_device
 from train.metrics import cross_entropy, error
+from train.progress import Watcher
 from trajectories.camera import Camera
 from trajectories.errors import InputError
 from trajectories.motion import LABELS
@@ -93,7 +93,7 @@ def evaluate(
     split: str = "test",
     *,
     device: str = "auto",
-    watch: Callable[[int, int, str], None] | None = None,
+    watch: Watcher | None = None,
 ) -> Evaluation:
     """Run a model, or the one that a path or built-in name stands for, on every clip of a split once."""
     place = pick_device(device)
@@ -103,8 +103,7 @@ def evaluate(
     model = opened.eval().to(place)
     dataset = open_clips(corpus, split)
     camera, bins = dataset.camera, model.spec.bins
-    size = max(1, BATCH_PIXELS // (camera.frames * camera.height * camera.width))
-    batches = ClipStream(dataset, size, shuffle=False, device=place, cache=False, rank=0, ranks=1)
+    batches = each_once(dataset, place)
     scores = torch.empty(len(dataset), 2, len(TARGETS), device=place)
     with torch.no_grad():
         for batch in batches:
@@ -126,6 +125,13 @@ def evaluate(
     return Evaluation(
         dataset.labels, next(by_target), next(by_target), bins, dataset.environments, dataset.split, notes
     )
+
+
+def each_once(dataset: Dataset, device: torch.device) -> ClipStream:
+    """Every clip in order, on this rank alone, in batches of about `BATCH_PIXELS`."""
+    camera = dataset.camera
+    size = max(1, BATCH_PIXELS // (camera.frames * camera.height * camera.width))
+    return ClipStream(dataset, size, shuffle=False, device=device, cache=False, rank=0, ranks=1)
 
 
 def caveats(model: Model, camera: Camera) -> list[str]:

@@ -18,10 +18,10 @@ from dorsalnet.analyses.subject import Subject
 from dorsalnet.bins import COUNT, TARGETS, Bins
 from shards.images import Dataset, open_clips
 from shards.store import Location
-from shards.stream import ClipStream
-from train.evaluation import BATCH_PIXELS, Evaluation
+from train.evaluation import Evaluation, each_once
 from train.hardware import keep_freed_memory, pick_device
 from train.metrics import cross_entropy, error
+from train.progress import Watcher
 from train.report import number, table
 from trajectories.motion import LABELS
 from trajectories.settings import tidy
@@ -73,17 +73,15 @@ def linear_probe(
     *,
     layers: Iterable[str] | None = None,
     device: str = "auto",
-    watch: Callable[[int, int, str], None] | None = None,
+    watch: Watcher | None = None,
 ) -> LinearProbe:
     """Fit one decoder a layer on the train split, stop it on val, and score it on `split`.
 
     `model` returns named layers, or is a name that `dorsalnet.analyses.open_model` opens. It needs no head.
     """
-    split, place = tidy(split), pick_device(device)
-    if place.type == "cpu":
-        keep_freed_memory()
+    split = tidy(split)
     datasets = {name: open_clips(corpus, name) for name in dict.fromkeys([split, "val", "train"])}
-    subject = Subject((copy.deepcopy(model) if isinstance(model, nn.Module) else open_model(model)).to(place), layers)
+    subject = open_subject(model, layers, device)
     features = central_features(subject, datasets, watch)
     train, val, scored = (datasets[name] for name in ("train", "val", split))
     bins = {target: Bins.fit(target, train.labels[target]) for target in TARGETS}
@@ -101,15 +99,21 @@ def linear_probe(
     return LinearProbe(evaluations, losses)
 
 
+def open_subject(model: nn.Module | Location, layers: Iterable[str] | None, device: str) -> Subject:
+    """Some layers of a model, which is opened or else copied, on a device."""
+    keep_freed_memory()
+    opened = copy.deepcopy(model) if isinstance(model, nn.Module) else open_model(model)
+    return Subject(opened.to(pick_device(device)), layers)
+
+
 def central_features(
-    subject: Subject, datasets: Mapping[str, Dataset], watch: Callable[[int, int, str], None] | None
+    subject: Subject, datasets: Mapping[str, Dataset], watch: Watcher | None
 ) -> dict[str, dict[str, Tensor]]:
     """By split and layer, (clips, channels): the central mean of the middle frame, as DorsalNet's head reads it."""
     features, done, total = {}, 0, sum(map(len, datasets.values()))
     for split, dataset in datasets.items():
-        size = max(1, BATCH_PIXELS // (dataset.camera.frames * dataset.camera.height * dataset.camera.width))
         parts = []
-        for batch in ClipStream(dataset, size, shuffle=False, device=subject.device, cache=False, rank=0, ranks=1):
+        for batch in each_once(dataset, subject.device):
             parts.append(subject.read(batch["rgb"], lambda layer: central_mean(layer[:, :, layer.shape[2] // 2])))
             done += len(batch["rgb"])
             if watch:

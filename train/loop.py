@@ -22,6 +22,7 @@ from train.curriculum import labelled_keys, make_stages, open_splits
 from train.hardware import Ranks, join_ranks, pick_device, seed_generators
 from train.objective import Epoch, Objective
 from train.optimiser import learning_rate
+from train.progress import Watcher
 from train.run import LAST, RunFolder, State
 from train.settings import TrainSettings
 from train.step import Stepper
@@ -33,9 +34,6 @@ log = logging.getLogger(__name__)
 LOOK_STEPS = 10  # between looks at the clock and for a signal
 RECORD_STEPS = 50
 CHECKPOINT_SECONDS = 60.0
-
-Watcher = Callable[[int, int, str], None]
-"""Is told the clips done, the clips in the whole run, and a note."""
 
 
 def train(

@@ -5,6 +5,8 @@ from pydantic import Field
 
 from trajectories.settings import Settings
 
+BODY = 0.5  # of `near`: how far the eye keeps from everything, in any direction, where the geometry is known
+
 
 class Collision(Settings):
     near: float = Field(0.5, ge=0, le=10, description="Least planar depth in the central half of a frame, in metres")

@@ -9,9 +9,8 @@ import numpy as np
 from simgen.render.packing import Packed, pack
 from simgen.render.renderer import Renderer, Shot
 from trajectories.camera import Camera
+from trajectories.collision import BODY
 from trajectories.simulator import Footage, Output
-
-BODY = 0.5  # of `collision.near`: how far the eye keeps from everything, in any direction
 
 
 class EmbeddedSimulator:
