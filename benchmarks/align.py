@@ -18,8 +18,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from dorsalnet.analyses import Recordings, open_model
 from dorsalnet.analyses.alignment import scores
-from dorsalnet.analyses.alignment.align import fit_layers, pooled_features
+from dorsalnet.analyses.alignment.align import fit_layers
 from dorsalnet.analyses.alignment.fits import FITS
+from dorsalnet.analyses.alignment.pooled import pooled_features
 from dorsalnet.analyses.baselines.motionnet import PICTURE, dead_leaves
 from dorsalnet.analyses.subject import Subject
 from train.hardware import keep_freed_memory

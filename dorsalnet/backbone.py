@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -23,6 +24,14 @@ def convolve(x: Tensor, weight: Tensor, stride: tuple[int, ...]) -> Tensor:
             weight = weight.narrow(axis, half - reach, 2 * reach + 1)
             x = F.pad(x, (0, 0) * (x.ndim - 1 - axis) + (reach, reach))
     return (F.conv2d if x.ndim == 4 else F.conv3d)(x, weight, None, stride, padding)
+
+
+def as_images(clips: Tensor) -> Tensor:
+    return clips.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last)
+
+
+def as_clips(images: Tensor, clips: int) -> Tensor:
+    return images.unflatten(0, (clips, -1)).transpose(1, 2)
 
 
 class Backbone(nn.Module, ABC):

@@ -72,7 +72,11 @@ class Model(nn.Module):
 
     def layers(self, clips: Clips, names: Iterable[str] | str | None = None) -> dict[str, Tensor]:
         """The named layers (B, C, T, h, w), or all, computing no deeper than is asked."""
-        return self.backbone(self.normalise(self._checked(clips)), names)
+        clips = self._checked(clips)
+        broadcast = clips.stride(-1) == 0 and not clips.requires_grad  # grey, for which one channel is quicker
+        if broadcast and self.spec.colour == "rgb" and isinstance(self.backbone, DorsalNet):
+            clips = clips[..., :1]
+        return self.backbone(self.normalise(clips), names)
 
     def forward(self, clips: Clips) -> Tensor:
         """Logits (B, 72 bins, 5 targets)."""

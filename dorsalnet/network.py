@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dorsalnet.backbone import Backbone, convolve
+from dorsalnet.backbone import Backbone, as_clips, as_images, convolve
 
 WIDTHS = {"layer0": 64, "layer1": 64, "layer2": 32, "layer3": 32, "layer4": 32, "layer5": 32}
 LAYERS = tuple(WIDTHS)
@@ -13,8 +14,18 @@ LEAK = 0.1
 
 
 class Conv(nn.Conv3d):
+    """Takes grey input, of one channel, for as many equal channels as it expects."""
+
     def forward(self, x: Tensor) -> Tensor:
-        return convolve(x, self.weight, self.stride)
+        weight = self.weight
+        if x.shape[1] == 1:
+            weight = weight.sum(1, keepdim=True).to(memory_format=torch.channels_last_3d)
+        # On a CPU, torch gives a small batch a slow routine in three dimensions, but not in two.
+        if x.is_cpu and weight.shape[2] == 1:
+            return as_clips(convolve(as_images(x), weight[:, :, 0], (1, 1)), len(x))
+        if x.is_cpu and weight.shape[3:] == (1, 1):
+            return convolve(x.flatten(3), weight.flatten(3), (1, 1)).unflatten(3, x.shape[3:])
+        return convolve(x, weight, self.stride)
 
 
 def _conv(inputs: int, outputs: int, kernel: tuple[int, int, int], stride: int = 1) -> nn.Conv3d:
@@ -57,9 +68,13 @@ class DorsalNet(Backbone):
     def unrectified(self, x: Tensor) -> Tensor:
         return self.blocks[-1].unrectified(self(x, "layer4")["layer4"])
 
-    def _layers(self, x: Tensor) -> Iterator[Tensor]:
-        yield (x := self.conv(x))
-        yield (x := F.leaky_relu(self.bn(x), LEAK))
+    def after_stem(self, x: Tensor) -> Iterator[Tensor]:
+        """`layer1` to `layer5`, from `layer0`. The first two of them treat each frame by itself."""
+        yield (x := F.leaky_relu_(self.bn(x), LEAK))
         x = F.max_pool3d(x, (1, 3, 3), (1, 2, 2), (0, 1, 1))
         for block in self.blocks:
             yield (x := block(x))
+
+    def _layers(self, x: Tensor) -> Iterator[Tensor]:
+        yield (x := self.conv(x))
+        yield from self.after_stem(x)

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dorsalnet.backbone import Backbone, convolve
+from dorsalnet.backbone import Backbone, as_clips, as_images, convolve
 
 CHANNELS = (64, 64, 64, 64, 128, 128, 256, 256, 512, 512)
 
@@ -52,19 +51,11 @@ class ResNet18(Backbone):
         self.blocks = nn.ModuleList(BasicBlock(*pair) for pair in pairwise(CHANNELS[1:]))
 
     def unrectified(self, x: Tensor) -> Tensor:
-        return _as_clips(self.blocks[-1].unrectified(_as_images(self(x, "layer8")["layer8"])), len(x))
+        return as_clips(self.blocks[-1].unrectified(as_images(self(x, "layer8")["layer8"])), len(x))
 
     def _layers(self, x: Tensor) -> Iterator[Tensor]:
-        yield _as_clips(images := self.conv(_as_images(x)), len(x))
-        yield _as_clips(images := F.relu(self.bn(images)), len(x))
+        yield as_clips(images := self.conv(as_images(x)), len(x))
+        yield as_clips(images := F.relu(self.bn(images)), len(x))
         images = F.max_pool2d(images, 3, 2, 1)
         for block in self.blocks:
-            yield _as_clips(images := block(images), len(x))
-
-
-def _as_images(clips: Tensor) -> Tensor:
-    return clips.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last)
-
-
-def _as_clips(images: Tensor, clips: int) -> Tensor:
-    return images.unflatten(0, (clips, -1)).transpose(1, 2)
+            yield as_clips(images := block(images), len(x))

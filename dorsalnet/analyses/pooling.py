@@ -19,7 +19,9 @@ def coarse_grid(layer: Tensor) -> Tensor:
     """The paper's pooling for alignment: (B, C, 4, 8, 8), or less along an axis that is already shorter."""
     clips, channels, frames, height, width = layer.shape
     x = layer.movedim(1, -1)  # one matrix product for each axis, with the channels innermost
-    x = _over_time(frames).to(x) @ x.reshape(clips, frames, -1)
+    x = x.reshape(clips, frames, -1)
+    if frames > 1:
+        x = _over_time(frames).to(x) @ x
     x = _over_space(height).to(x) @ x.unflatten(2, (height, -1))
     x = _over_space(width).to(x) @ x.unflatten(3, (width, channels))
     return x.movedim(-1, 1)

@@ -57,15 +57,13 @@ class Subject:
         parts: dict[str, list[np.ndarray]] = {name: [] for name in self.names}
         for start in range(0, len(clips), step):
             for name, layer in self.layers(clips[start : start + step]).items():
-                parts[name].append(readout(layer.float()).cpu().numpy().copy())  # a view would keep the layer alive
-                if not np.isfinite(parts[name][-1]).all():
-                    raise InputError(f"The model's layer {name!r} holds NaN or infinity. Did its training diverge?")
+                parts[name].append(finite_array(name, readout(layer.float())))
         return {name: np.concatenate(part) for name, part in parts.items()}
 
     def _run(self, clips: Tensor, names: list[str] | None) -> Mapping[str, Tensor]:
         clips = clips.to(self.device).float()
         method = getattr(self.model, "layers", None)
-        with _evaluating(self.model):
+        with evaluating(self.model):
             # Many networks keep a stack of submodules under the name `layers`.
             found = method(clips, names) if method and not isinstance(method, nn.Module) else self.model(clips)
         if not (isinstance(found, Mapping) and found):
@@ -126,6 +124,13 @@ class Tapped(nn.Module):
         return found
 
 
+def finite_array(name: str, responses: Tensor) -> np.ndarray:
+    array = responses.cpu().numpy().copy()  # a view would keep the whole layer alive
+    if not np.isfinite(array).all():
+        raise InputError(f"The model's layer {name!r} holds NaN or infinity. Did its training diverge?")
+    return array
+
+
 def check_names(asked: list[str], known: list[str]) -> None:
     for name in asked:
         if name not in known:
@@ -133,7 +138,7 @@ def check_names(asked: list[str], known: list[str]) -> None:
 
 
 @contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
+def evaluating(model: nn.Module) -> Iterator[None]:
     """Evaluation mode for a while, so that measuring a model in training leaves it as it was."""
     training = [module for module in model.modules() if module.training]
     for module in training:

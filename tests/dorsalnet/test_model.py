@@ -170,3 +170,9 @@ def test_heading_yaw_is_averaged_on_the_circle():
     bins = Bins.paper("heading_yaw")
     either_side = F.one_hot(bins.index(torch.tensor([3.1, -3.1])), 72).float().mean(0)
     assert abs(bins.mean(either_side)) == pytest.approx(math.pi)
+
+
+@given(st.tuples(st.integers(1, 3), st.integers(1, 7), st.integers(1, 20), st.integers(1, 20)))
+def test_broadcast_grey_clips_give_what_their_copies_give(model, shape):
+    grey = torch.from_numpy(clips(*shape))[..., :1].expand(*shape, 3)
+    torch.testing.assert_close(model.layers(grey), model.layers(grey.contiguous()), atol=1e-4, rtol=1e-4)

@@ -3,10 +3,7 @@
 import itertools
 import logging
 import math
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,17 +12,15 @@ from torch import nn
 
 from dorsalnet.analyses.alignment import scores
 from dorsalnet.analyses.alignment.fits import FITS, Fit, fit_neurons
+from dorsalnet.analyses.alignment.pooled import pooled_features
 from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.frames import check_size
-from dorsalnet.analyses.pooling import coarse_grid
 from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject, check_names
 from dorsalnet.errors import InputError
 
 log = logging.getLogger(__name__)
 
-MOST_NUMBERS = 2**32  # samples times features of one layer, which is held in memory while it is fitted
-BATCH_FRAMES = 320
 FEW_TESTS = 30
 LEAST_VALIDATION = 0.01**2  # R squared; a neuron that no layer predicts better has no best layer
 
@@ -178,25 +173,6 @@ def _scaled(size: tuple[int, int], scale: float) -> tuple[int, int]:
     return scaled
 
 
-@contextmanager
-def pooled_features(subject: Subject, recordings: Recordings) -> Iterator[dict[str, np.ndarray]]:
-    """Each layer's features (samples, C, 4, 8, 8), kept in temporary files. Each sample is shown by itself."""
-    first = recordings.clips(slice(1), subject.size)
-    shapes = {name: (len(recordings), *rows.shape[1:]) for name, rows in subject.read(first, coarse_grid).items()}
-    _check_room(shapes)
-    step = max(1, BATCH_FRAMES // first.shape[1])
-    with ExitStack() as stack:
-        features: dict[str, np.ndarray] = {
-            name: np.memmap(stack.enter_context(tempfile.TemporaryFile()), np.float32, "w+", shape=shape)
-            for name, shape in shapes.items()
-        }
-        for start in steps(range(0, len(recordings), step), "Features"):
-            batch = slice(start, start + step)
-            for name, rows in subject.read(recordings.clips(batch, subject.size), coarse_grid).items():
-                features[name][batch] = rows
-        yield features
-
-
 def fit_layers(features: dict[str, np.ndarray], recordings: Recordings, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """Validation scores (splits, layers, neurons), and predictions (layers, samples, neurons) of the test samples."""
     responses = scores.repeat_mean(recordings.responses)
@@ -209,17 +185,3 @@ def fit_layers(features: dict[str, np.ndarray], recordings: Recordings, fit: Fit
                 fit, np.asarray(layer[~test]), responses[~test], folds, np.asarray(layer[test])
             )
     return validation, predicted
-
-
-def _check_room(shapes: dict[str, tuple[int, ...]]) -> None:
-    for name, (samples, *row) in shapes.items():
-        if samples * math.prod(row) > MOST_NUMBERS:
-            raise InputError(
-                f"{samples:,} samples of {math.prod(row):,} features are too many to fit {name}: the limit is "
-                f"{MOST_NUMBERS // math.prod(row):,} samples. Use part of the recording, or other layers."
-            )
-    needed, folder = 4 * sum(map(math.prod, shapes.values())), tempfile.gettempdir()
-    if needed > shutil.disk_usage(folder).free:
-        raise InputError(
-            f"The features need {needed / 1e9:,.1f} GB in {folder}. Set TMPDIR to a folder with more room."
-        )

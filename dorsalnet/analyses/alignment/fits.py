@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 COMPONENTS = 500
+FEW_SAMPLES = 2000  # up to which exact components, from the samples' products, are quicker than randomised ones
 RIDGE_PENALTIES = np.logspace(5, 0, 11)
 BOOSTING_STEPS, BOOSTING_RATE = 100, 0.1
 FACTOR_PENALTIES, FACTOR_SWEEPS = np.logspace(1, -3, 5), 3
@@ -30,11 +31,19 @@ def standardise(train: np.ndarray, test: np.ndarray) -> None:
 
 def principal_components(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Both sets on the training rows' leading components, in units of the first one's SD."""
-    from sklearn.utils.extmath import randomized_svd  # slow to import, and the other analyses need not wait for it
-
     train, test = train.reshape(len(train), -1), test.reshape(len(test), train[0].size)
-    axes = randomized_svd(train, min(COMPONENTS, *train.shape), n_iter=2, random_state=0)[2].T
-    train, test = (train @ axes).astype(np.float64), (test @ axes).astype(np.float64)
+    count = min(COMPONENTS, *train.shape)
+    if len(train) <= FEW_SAMPLES:
+        power, scores = np.linalg.eigh((train @ train.T).astype(np.float64))
+        power, scores = power[::-1][:count], scores[:, ::-1][:, :count]
+        lengths = np.sqrt(power.clip(1e-12 * power[0] or 1))
+        train, test = scores * lengths, test @ train.T @ scores / lengths
+    else:
+        from sklearn.utils.extmath import randomized_svd  # slow to import
+
+        # Without a normaliser, float32 loses every component under a twentieth of the first.
+        axes = randomized_svd(train, count, n_iter=2, power_iteration_normalizer="LU", random_state=0)[2].T
+        train, test = (train @ axes).astype(np.float64), (test @ axes).astype(np.float64)
     scale = train[:, 0].std() or 1
     return train / scale, test / scale
 

@@ -105,6 +105,11 @@ class Recordings:
 
     def clips(self, samples: slice, size: tuple[int, int]) -> np.ndarray:
         """Some samples as a model takes them: float RGB (samples, T, height, width, 3)."""
+        shown, places = self.shown(samples, size)
+        return shown[places]
+
+    def shown(self, samples: slice, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct frames or trials of some samples, as a model takes them, and each sample's indices into them."""
         needed, places = np.unique(self.windows[samples], return_inverse=True)
         stored = self.frames[needed]
         if self.windows.ndim == 1:
@@ -112,7 +117,7 @@ class Recordings:
         else:
             fitted = np.array([fit_frame(frame, size) for frame in stored])
         grey, step = self.levels
-        return (GREY + (fitted - grey) * (CONTRAST / step))[places]
+        return GREY + (fitted - grey) * (CONTRAST / step), places
 
     def folds(self, samples: int) -> np.ndarray:
         """The validation fold of each training sample. A movie's come in blocks, since neighbours share frames."""

@@ -8,9 +8,10 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 
+from dorsalnet import Model, Spec
 from dorsalnet.analyses import Recordings, align, compare
-from dorsalnet.analyses.alignment import fits, scores
-from dorsalnet.analyses.alignment.align import pooled_features
+from dorsalnet.analyses.alignment import fits, pooled, scores
+from dorsalnet.analyses.alignment.pooled import pooled_features
 from dorsalnet.analyses.pooling import coarse_grid
 from dorsalnet.analyses.subject import Subject
 from dorsalnet.errors import InputError
@@ -166,3 +167,34 @@ def test_the_bootstrap_interval_is_about_two_standard_errors():
     values = np.random.default_rng(0).integers(6, size=400)
     mean, error = scores.mean_and_error(values)
     assert scores.bootstrap_interval(values) == pytest.approx([mean - 1.96 * error, mean + 1.96 * error], abs=0.01)
+
+
+@pytest.mark.parametrize("shape", [(60, 300), (60, 20), (700, 900)])
+@pytest.mark.parametrize("few", [0, 1000], ids=["randomised", "exact"])
+def test_components_are_scikit_learns(shape, few, monkeypatch):
+    monkeypatch.setattr(fits, "FEW_SAMPLES", few)
+    x = (np.random.default_rng(0).normal(size=shape) / np.arange(1, shape[1] + 1)).astype(np.float32)
+    x -= x[10:].mean(0)
+    train, test = fits.principal_components(x[10:], x[:10])
+    expected = PCA(train.shape[1], svd_solver="full").fit(x[10:]).transform(x)
+    expected /= expected[10:, 0].std()
+    np.testing.assert_allclose(np.vstack([test, train]) @ train.T, expected @ expected[10:].T, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_windows_that_share_their_work_give_what_each_gives_alone(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    height, width = rng.integers(8, 40, 2).tolist()
+    model = Model(Spec(height=height, width=width, colour=["rgb", "sobel", "lightness"][seed % 3])).train()
+    model.backbone.bn.bias.data.normal_()  # so that a frame of padding is not a frame of zeros
+    responses = np.where(rng.random(70) < 0.2, np.nan, 1)  # gaps between the windows
+    recordings = Recordings.from_movie(noise_movie(70), responses, 30, test=np.arange(70) > 60)
+    subject = Subject(model, ["layer1", "layer4"] if seed % 2 else None)
+    calls, sliding = [], pooled._sliding
+    monkeypatch.setattr(pooled, "_sliding", lambda *given: calls.append(1) or sliding(*given))
+    monkeypatch.setattr(pooled, "BATCH_PIXELS", 210 * height * width)
+    with pooled_features(subject, recordings) as features:
+        alone = subject.read(recordings.clips(slice(None), subject.size), coarse_grid)
+        torch.testing.assert_close({name: np.array(rows) for name, rows in features.items()}, alone, atol=1e-4, rtol=0)
+    assert len(calls) > 1 and model.training

@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from torch import nn
 
 from dorsalnet.analyses import Recordings
-from dorsalnet.analyses.alignment.align import pooled_features
+from dorsalnet.analyses.alignment.pooled import pooled_features
 from dorsalnet.analyses.subject import Subject
 
 
