@@ -2,23 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from train.objective import Objective
 from train.settings import TrainSettings
 
 WARM_UP = 0.03  # of the run
 MOMENTUM = 0.9
 
 
-def make_optimisers(module: nn.Module, settings: TrainSettings, rate: Tensor) -> list[torch.optim.Optimizer]:
+def make_optimisers(objective: Objective, settings: TrainSettings, rate: Tensor) -> list[torch.optim.Optimizer]:
     """Optimisers that read their learning rate from a tensor, which a recorded CUDA graph sees change."""
-    parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    muon = settings.optimiser == "muon"
-    matrices = [parameter for parameter in parameters if muon and parameter.ndim > 1]
-    others = [parameter for parameter in parameters if not (muon and parameter.ndim > 1)]
+    parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
+    # Muon roughens the first filters. That helps the spatial head's errors, but only spoils the model of V1.
+    brain_model = settings.objective == "self_motion" and settings.head == "mean"
+    smooth = objective.model.backbone.conv.weight if brain_model else None
+    orthogonal = [settings.optimiser == "muon" and one.ndim > 1 and one is not smooth for one in parameters]
+    matrices = list(compress(parameters, orthogonal))
+    others = list(compress(parameters, [not chosen for chosen in orthogonal]))
     adam = torch.optim.Adam(others, rate, fused=True, capturable=rate.is_cuda)
     return [adam, Muon(matrices, rate)] if matrices else [adam]
 

@@ -58,6 +58,7 @@ class TrainSettings(Settings):
     head: Literal["mean", "spatial"] = "mean"
     seed: int = Field(0, ge=0, lt=2**32)
     crop: bool = True
+    weight_decay: float = Field(0.0, ge=0, le=1)
 
     epochs: int = Field(20, ge=1, le=1_000_000)
     batch_size: int = Field(16, ge=2, le=65_536)

@@ -28,7 +28,7 @@ class Stepper:
     def __init__(self, objective: Objective, settings: TrainSettings, ranks: Ranks) -> None:
         self.objective, self.ranks, device = objective, ranks, ranks.device
         self.bfloat16 = has_bfloat16(device) if settings.precision == "auto" else settings.precision == "bfloat16"
-        self.rate = torch.zeros((), device=device)
+        self.rate, self.weight_decay = torch.zeros((), device=device), settings.weight_decay
         self.optimisers = make_optimisers(objective, settings, self.rate)
         self.parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
         sizes = [parameter.numel() for parameter in self.parameters]
@@ -94,7 +94,12 @@ class Stepper:
         torch.cat([tensor.reshape(-1) for tensor in (*gradients, loss.detach())], out=self.shared)
         self.shared /= self.ranks.count
 
+    @torch.no_grad()
     def _update(self) -> None:
+        if self.weight_decay:
+            kept = 1 - self.weight_decay * self.rate
+            for matrix in (parameter for parameter in self.parameters if parameter.ndim > 1):
+                matrix.mul_(kept)
         for optimiser in self.optimisers:
             optimiser.step()
 

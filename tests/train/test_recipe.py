@@ -18,6 +18,7 @@ from train.objectives import self_motion
 from train.objectives.self_motion import SIDED, SelfMotion
 from train.optimiser import learning_rate, orthogonalise
 from train.settings import TrainSettings
+from train.step import Stepper
 from trajectories.motion import Motion
 
 
@@ -91,3 +92,18 @@ def test_the_papers_recipe_is_the_published_one_and_given_keys_win():
     assert {learning_rate(paper, step, 1000) for step in (0, 500, 999)} == {0.003}
     rates = [learning_rate(TrainSettings(learning_rate=1), step, 1000) for step in range(1000)]
     assert min(rates) > 0 and math.isclose(max(rates), 1, abs_tol=0.05) and rates[-1] < 0.01
+
+
+@pytest.mark.parametrize("head", ["mean", "spatial"])
+def test_adam_and_weight_decay_are_torchs_adamw_and_only_the_brain_model_keeps_muon_off_its_filters(corpus, head):
+    settings = TrainSettings(head=head, weight_decay=0.5, start_from_prior=False)
+    dataset, ranks = ClipDataset(corpus), Ranks(torch.device("cpu"))
+    objective = SelfMotion(Task(settings, dataset, None, ranks, 1))
+    ours = objective.model.backbone.conv.weight, objective.model.backbone.bn.weight
+    theirs = [parameter.detach().clone() for parameter in ours]
+    Stepper(objective, settings, ranks)(next(iter(ClipStream(dataset, 16))), 0.1)
+    for mine, other, decay in zip(ours, theirs, (0.5, 0), strict=True):
+        other.grad = mine.grad
+        torch.optim.AdamW([other], 0.1, weight_decay=decay).step()
+    same = [torch.allclose(mine, other, atol=1e-6) for mine, other in zip(ours, theirs, strict=True)]
+    assert same == [head == "mean", True]
