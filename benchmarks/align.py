@@ -23,7 +23,6 @@ from dorsalnet.analyses.alignment.fits import FITS
 from dorsalnet.analyses.alignment.pooled import pooled_features
 from dorsalnet.analyses.baselines.motionnet import PICTURE, dead_leaves
 from dorsalnet.analyses.subject import Subject
-from train.hardware import keep_freed_memory
 
 REPEATS, SHOT = 10, 25
 
@@ -86,7 +85,6 @@ def main():
     parser.add_argument("--shuffled", action="store_true", help="add a shuffled copy of each neuron")
     parser.add_argument("--save", help="write the recordings for `simgen align`")
     options = parser.parse_args()
-    keep_freed_memory()
     rng, subject, times, count = np.random.default_rng(0), Subject(open_model(options.model)), {}, options.neurons
     movie = moving_texture(options.frames, rng)
 

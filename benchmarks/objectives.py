@@ -15,10 +15,10 @@ import torch
 
 import dorsalnet
 import simgen
+from dorsalnet.allocator import keep_freed_memory
 from dorsalnet.analyses import ProbeSettings, probe
 from simgen.overrides import parse_assignments
 from train.class_probe import class_probe
-from train.hardware import keep_freed_memory
 from train.linear_probe import linear_probe
 from train.loop import train
 from train.objectives import OBJECTIVES

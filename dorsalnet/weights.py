@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Container
 from pathlib import Path
 
 import safetensors.torch
@@ -14,6 +15,7 @@ from dorsalnet.model import Model, Spec
 
 BEST = "best.safetensors"  # in a run's folder
 SPEC_KEY = "dorsalnet"
+TRAINED = ("dorsalnet", "dorsalnet-spatial")  # in the folder `trained`
 AUTHORS_NAMES = {  # applied in order
     r"^(module\.)?(subnet\.)?": "",
     r"^s1\.conv1": "backbone.conv",
@@ -37,15 +39,18 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a run's best weights, a file that `save` wrote, or one of the authors' `.pt` files.
+    """Open "dorsalnet", "dorsalnet-spatial", a run's best weights, a file that `save` wrote, or the authors' `.pt`.
 
     The model is on the CPU, in evaluation mode and frozen.
     """
-    file = Path(path).expanduser()
+    name = built_in(path, TRAINED)
+    file = Path(__file__).parent / "trained" / f"{name}.safetensors" if name else Path(path).expanduser()
     if file.is_dir():
         file /= BEST
     if not file.is_file():
-        raise InputError(f"There are no weights at {file}. Give a run's folder or a weights file.")
+        raise InputError(
+            f"There are no weights at {file}. Give a run's folder, a weights file, {' or '.join(TRAINED)}."
+        )
     spec, tensors = _read_ours(file) if file.suffix.lower() == ".safetensors" else _read_authors(file)
     with torch.random.fork_rng(devices=[]):
         model = Model(spec)
@@ -54,6 +59,18 @@ def load(path: str | os.PathLike[str]) -> Model:
     except RuntimeError as error:
         raise InputError(f"{file} does not hold DorsalNet's weights: {' '.join(str(error).split()):.200}") from None
     return model.requires_grad_(False)
+
+
+def built_in(model: str | os.PathLike[str], names: Container[str]) -> str | None:
+    """Which of some built-in models a string names, if any. A `Path` is always a path."""
+    if not isinstance(model, str) or (name := model.strip().lower()) not in names:
+        return None
+    if Path(model, BEST).exists() or Path(model).is_file():
+        raise InputError(
+            f"{model} is both a built-in model and one of yours in this folder. "
+            f"Write ./{model} for yours, or rename it to use the built-in one."
+        )
+    return name
 
 
 def _read_ours(file: Path) -> tuple[Spec, dict[str, Tensor]]:

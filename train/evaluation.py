@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from dorsalnet import TARGETS, Bins, Model
+from dorsalnet.allocator import keep_freed_memory
 from dorsalnet.analyses.baselines import open_model
 from dorsalnet.centre import FRAMES
 from shards.images import Dataset, open_clips
@@ -97,6 +98,7 @@ def evaluate(
 ) -> Evaluation:
     """Run a model, or the one that a path or built-in name stands for, on every clip of a split once."""
     place = pick_device(device)
+    keep_freed_memory()
     opened = copy.deepcopy(model) if isinstance(model, Model) else open_model(model)
     if not isinstance(opened, Model) or opened.head is None:
         raise InputError("This model has no self-motion head. Score its layers with --linear-probe.")

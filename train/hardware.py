@@ -1,8 +1,6 @@
 """The device that this process computes on, and the other processes that `torchrun` started beside it."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,8 +11,6 @@ from torch import Tensor
 
 from trajectories.errors import InputError
 from trajectories.settings import tidy
-
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -38,16 +34,6 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. It otherwise returns each to the system, and faulting its pages in again takes
-    nearly half of a step on the CPU. This lasts as long as the process.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, -1)
 
 
 def seed_generators(seed: int, device: torch.device) -> None:

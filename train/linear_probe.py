@@ -19,7 +19,7 @@ from dorsalnet.bins import COUNT, TARGETS, Bins
 from shards.images import Dataset, open_clips
 from shards.store import Location
 from train.evaluation import Evaluation, each_once
-from train.hardware import keep_freed_memory, pick_device
+from train.hardware import pick_device
 from train.metrics import cross_entropy, error
 from train.progress import Watcher
 from train.report import number, table
@@ -101,7 +101,6 @@ def linear_probe(
 
 def open_subject(model: nn.Module | Location, layers: Iterable[str] | None, device: str) -> Subject:
     """Some layers of a model, which is opened or else copied, on a device."""
-    keep_freed_memory()
     opened = copy.deepcopy(model) if isinstance(model, nn.Module) else open_model(model)
     return Subject(opened.to(pick_device(device)), layers)
 

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dorsalnet.allocator import keep_freed_memory
 from shards.dataset import Batch
-from train.hardware import Ranks, has_bfloat16, keep_freed_memory
+from train.hardware import Ranks, has_bfloat16
 from train.objective import Objective, Task
 from train.optimiser import make_optimisers
 from train.settings import TrainSettings

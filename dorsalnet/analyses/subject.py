@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dorsalnet.allocator import keep_freed_memory
 from dorsalnet.errors import InputError
 
 GREY, CONTRAST = 123.0, 75.0
@@ -34,6 +35,7 @@ class Subject:
         self.fps: float = getattr(model, "fps", 30.0)
         self.device = next(iter([*model.parameters(), *model.buffers()]), torch.empty(0)).device
         self._asked = [names] if isinstance(names, str) else list(names or [])
+        keep_freed_memory()
 
     @cached_property
     def names(self) -> list[str]:

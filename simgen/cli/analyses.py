@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simgen.cli.app import Assignments, ConfigFile, Device, app
+from simgen.cli.app import MODELS, Assignments, ConfigFile, Device, Model, app
 from simgen.cli.running import import_train
 from trajectories.errors import InputError
 
@@ -17,13 +17,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MODELS = (
-    "A run's folder, a weights file, FILE.py:FUNCTION, or a baseline: untrained, gabor, gabor-no-motion, motionnet, "
-    "r3d_18, mc3_18, r2plus1d_18."
-)
 CKA_CLIPS = 1000
 
-Model = Annotated[str, typer.Argument(metavar="MODEL", help=MODELS)]
 Folder = Annotated[Path, typer.Argument(metavar="OUT", help="A folder for the results.")]
 Layers = Annotated[
     list[str] | None, typer.Option("--layer", metavar="NAME", help="A layer to use. Repeatable. [default: all]")
@@ -160,9 +155,6 @@ def _prepare() -> None:
     # Threads that spin between many small operations take several times as long if any other program is running.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     import_train()
-    from train.hardware import keep_freed_memory
-
-    keep_freed_memory()
 
 
 def _open(model: str, device: str) -> "nn.Module":

@@ -54,6 +54,12 @@ def _options(
     """The options that come before a command."""
 
 
+MODELS = (
+    "dorsalnet, dorsalnet-spatial, a run's folder, a weights file, FILE.py:FUNCTION, or a baseline: untrained, gabor, "
+    "gabor-no-motion, motionnet, r3d_18, mc3_18, r2plus1d_18."
+)
+
+Model = Annotated[str, typer.Argument(metavar="MODEL", help=MODELS)]
 Corpus = Annotated[str, typer.Argument(metavar="CORPUS", help="The corpus's folder or bucket URL.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML configuration.")]

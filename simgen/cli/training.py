@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from simgen.cli.app import Assignments, ConfigFile, Corpus, Device, app
+from simgen.cli.app import Assignments, ConfigFile, Corpus, Device, Model, app
 from simgen.cli.running import import_train, progress, resumable
 from trajectories.errors import InputError
 
@@ -40,7 +40,7 @@ def train(
 
 @app.command()
 def evaluate(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's folder, a weights file or a built-in name.")],
+    model: Model,
     corpus: Corpus,
     split: Annotated[str, typer.Option(metavar="NAME", help="train, val or test.")] = "test",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
@@ -61,6 +61,7 @@ def evaluate(
 ) -> None:
     """Score a model on every clip of a split, in rad, rad/s and m/s."""
     import_train()
+    from dorsalnet.weights import BEST
     from train import evaluation, report
 
     if plot and plot.suffix.lower() not in report.PICTURES:
@@ -86,7 +87,7 @@ def evaluate(
             result = evaluation.evaluate(model, corpus, split, device=device, watch=watch)
             text = report.as_text(summary := result.summary())
     print(json.dumps(summary, indent=1) if as_json else text)
-    if not (plot or probe) and Path(model).is_dir() and os.access(model, os.W_OK):
+    if not (plot or probe) and Path(model, BEST).is_file() and os.access(model, os.W_OK):
         plot = Path(model, f"{result.split}.png")
     if plot:
         report.plot(result, plot)
@@ -95,7 +96,7 @@ def evaluate(
 
 @app.command()
 def consistency(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's folder, a weights file or a built-in name.")],
+    model: Model,
     corpus: Corpus,
     trials: Annotated[Path, typer.Argument(metavar="TRIALS", help="A CSV file: image, distractor, choice.")],
     split: Annotated[str, typer.Option(metavar="NAME", help="Where the trials' images are: val or test.")] = "test",

@@ -14,7 +14,7 @@ from dorsalnet.analyses.baselines.motionnet import trained_motionnet
 from dorsalnet.analyses.subject import Tapped
 from dorsalnet.errors import InputError
 from dorsalnet.model import Model
-from dorsalnet.weights import load
+from dorsalnet.weights import built_in, load
 
 KINETICS_TAPS = ("stem", "layer1.0.conv1", "layer1.0", "layer1.1", "layer2.0", "layer2.1", "layer3.0", "layer3.1")
 
@@ -46,15 +46,15 @@ BASELINES: dict[str, Callable[[], nn.Module]] = {
 
 
 def open_model(model: str | os.PathLike[str]) -> nn.Module:
-    """A run's folder, a weights file, a baseline's name, or `FILE.py:FUNCTION`, which is run to build the model."""
+    """What `dorsalnet.load` opens, a baseline's name, or `FILE.py:FUNCTION`, which is run to build the model."""
     name = os.fspath(model)
     script, _, function = name.rpartition(":")
     if script.endswith(".py"):
         return _build(Path(script).expanduser(), function)
-    if isinstance(model, str) and (word := name.strip().lower()) in BASELINES:  # a run of that name is ./NAME
+    if word := built_in(model, BASELINES):
         return BASELINES[word]().eval().requires_grad_(False)
     try:
-        return load(name)
+        return load(model)
     except InputError as error:
         if Path(name).expanduser().exists():
             raise

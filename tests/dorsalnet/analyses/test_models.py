@@ -1,10 +1,12 @@
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
+import dorsalnet
 from dorsalnet.analyses import Tapped, open_model
 from dorsalnet.analyses.baselines import motionnet
 from dorsalnet.analyses.physiology import indices, stimuli
@@ -86,3 +88,14 @@ def test_motionnet_learns_direction_and_is_trained_only_once(tmp_path, monkeypat
     assert (network(patches).argmax(1) % 8 == labels % 8).float().mean() > 0.35  # chance is 1 in 8
     layers = network.layers(CLIPS)
     assert (layers["v1"].shape[1:3], layers["mt"].shape[1:3]) == ((128, 4), (64, 4))
+
+
+@pytest.mark.parametrize("name", ["dorsalnet", "untrained"])
+def test_a_run_with_a_built_in_models_name_is_never_taken_for_it(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).mkdir()
+    assert open_model(name).fps == 30  # a folder without weights, such as the package's own, is no run
+    dorsalnet.save(dorsalnet.Model(dorsalnet.Spec(fps=7)), tmp_path / name / "best.safetensors")
+    with pytest.raises(InputError, match=f"Write ./{name} for yours"):
+        open_model(name)
+    assert open_model(f"./{name}").fps == open_model(Path(name)).fps == 7
