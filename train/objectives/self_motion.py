@@ -13,7 +13,7 @@ from dorsalnet.centre import centre
 from shards.dataset import Batch
 from train import augment
 from train.metrics import cross_entropy, difference, error
-from train.objective import Objective, Task
+from train.objective import Objective, Task, float32
 from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class SelfMotion(Objective):
             features = centre(model.backbone, x, settings.branch_dropout, crop=settings.crop)
         else:
             features = model.backbone(x, "layer9")["layer9"][:, :, x.shape[2] // 2]
-        with torch.autocast(x.device.type, enabled=False):
+        with float32(x):
             logits = model.head(F.dropout2d(features.float(), settings.channel_dropout))
             wanted = [_spread(bins, labels[target], settings.soft_bins) for target, bins in model.spec.bins.items()]
             loss = F.cross_entropy(logits, torch.stack(wanted, 2))
@@ -89,7 +89,7 @@ class SelfMotion(Objective):
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:
         logits = self.model(batch["rgb"]).float()
-        with torch.autocast(logits.device.type, enabled=False):
+        with float32(logits):
             errors = {
                 f"mae_{name}": error(name, guess, batch[name]) for name, guess in self.model.decode(logits).items()
             }
