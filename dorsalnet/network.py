@@ -21,9 +21,10 @@ class Conv(nn.Conv3d):
         if x.shape[1] == 1:
             weight = weight.sum(1, keepdim=True).to(memory_format=torch.channels_last_3d)
         # On a CPU, torch gives a small batch a slow routine in three dimensions, but not in two.
-        if x.is_cpu and weight.shape[2] == 1:
+        flat = x.is_cpu and self.stride == (1, 1, 1)
+        if flat and weight.shape[2] == 1:
             return as_clips(convolve(as_images(x), weight[:, :, 0], (1, 1)), len(x))
-        if x.is_cpu and weight.shape[3:] == (1, 1):
+        if flat and weight.shape[3:] == (1, 1):
             return convolve(x.flatten(3), weight.flatten(3), (1, 1)).unflatten(3, x.shape[3:])
         return convolve(x, weight, self.stride)
 
@@ -70,7 +71,7 @@ class DorsalNet(Backbone):
 
     def after_stem(self, x: Tensor) -> Iterator[Tensor]:
         """`layer1` to `layer5`, from `layer0`. The first two of them treat each frame by itself."""
-        yield (x := F.leaky_relu_(self.bn(x), LEAK))
+        yield (x := F.leaky_relu(self.bn(x), LEAK))
         x = F.max_pool3d(x, (1, 3, 3), (1, 2, 2), (0, 1, 1))
         for block in self.blocks:
             yield (x := block(x))

@@ -65,7 +65,8 @@ def built_in(model: str | os.PathLike[str], names: Container[str]) -> str | None
     """Which of some built-in models a string names, if any. A `Path` is always a path."""
     if not isinstance(model, str) or (name := model.strip().lower()) not in names:
         return None
-    if Path(model, BEST).exists() or Path(model).is_file():
+    is_run = Path(model, BEST).exists() or Path(model, "config.toml").exists()  # in its first epoch it has no BEST
+    if is_run or Path(model).is_file():
         raise InputError(
             f"{model} is both a built-in model and one of yours in this folder. "
             f"Write ./{model} for yours, or rename it to use the built-in one."

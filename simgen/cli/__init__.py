@@ -1,6 +1,5 @@
 """The `simgen` command. Each module here holds a few thin commands, which import their heavy parts when they run."""
 
-import atexit
 import gc
 import logging
 import os
@@ -12,9 +11,8 @@ from simgen.cli.app import app
 
 def main() -> None:
     """Run a command. A user's mistake exits with 2 and a failed run with 1, each with one message."""
-    # Importing torch makes a million lasting objects. Searching them all for cycles, often and at exit, takes a second.
+    # Imports make a great many lasting objects, and Python would search them all for cycles again and again.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     for package in ("simgen", "shards", "unreal_envs", "dorsalnet", "train"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -1,5 +1,6 @@
 """What the commands share while they run: optional packages, progress, and Ctrl-C."""
 
+import gc
 import importlib
 import sys
 from collections.abc import Callable, Iterator
@@ -22,6 +23,8 @@ def import_train() -> None:
         importlib.import_module("train")
     finally:
         del sys.path[0]
+    importlib.import_module("torch")
+    gc.freeze()  # spares the exit a search of torch's objects. Later, it would keep users' files from being flushed
 
 
 @contextmanager

@@ -61,7 +61,7 @@ def test_the_folder_records_the_run(corpus, finished):
     assert sum(score["cross_entropy"] for score in scores) / 5 == pytest.approx(best, abs=0.02)
 
 
-@pytest.mark.parametrize("extra", [{}, {"recipe": "paper", "head": "spatial", "cache": False}])
+@pytest.mark.parametrize("extra", [{}, {"recipe": "paper", "head": "spatial", "weight_decay": 0.1, "cache": False}])
 def test_an_interrupted_run_ends_with_the_same_weights(corpus, tmp_path, extra):
     train(corpus, tmp_path / "whole", QUICK | extra)
     with pytest.raises(KeyboardInterrupt):
@@ -182,16 +182,17 @@ def test_two_ranks_train_as_one_from_a_folder_with_a_train_py(corpus, finished, 
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("recipe", ["default", "paper"])
-def test_cuda_graphs_take_the_same_steps_as_plain_calls(corpus, tmp_path, monkeypatch, recipe):
-    settings = QUICK | {"device": "cuda", "recipe": recipe, "precision": "float32", "learning_rate": 1e-3}
+@pytest.mark.parametrize("extra", [{}, {"recipe": "paper"}, {"head": "spatial", "weight_decay": 0.1}])
+def test_cuda_graphs_take_the_same_steps_as_plain_calls(corpus, tmp_path, monkeypatch, extra):
+    settings = QUICK | extra | {"device": "cuda", "precision": "float32", "learning_rate": 1e-3}
     with pytest.raises(KeyboardInterrupt):
         train(corpus, tmp_path / "graphed", settings, lambda *_: signal.raise_signal(signal.SIGTERM))
     train(corpus, tmp_path / "graphed")
     monkeypatch.setattr("train.step.Graphed", lambda function: function)
     train(corpus, tmp_path / "plain", settings)
     graphed, plain = (safetensors.torch.load(weights(tmp_path / name)[0]) for name in ("graphed", "plain"))
-    assert (graphed["head.weight"] - plain["head.weight"]).abs().mean() < 2e-4
+    head = "head.read.3.weight" if "head" in extra else "head.weight"
+    assert (graphed[head] - plain[head]).abs().mean() < 2e-4
     assert metrics(tmp_path / "graphed")[-1]["val_loss"] == pytest.approx(
         metrics(tmp_path / "plain")[-1]["val_loss"], abs=0.01
     )

@@ -37,7 +37,7 @@ def principal_components(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarra
         power, scores = np.linalg.eigh((train @ train.T).astype(np.float64))
         power, scores = power[::-1][:count], scores[:, ::-1][:, :count]
         lengths = np.sqrt(power.clip(1e-12 * power[0] or 1))
-        train, test = scores * lengths, test @ train.T @ scores / lengths
+        train, test = scores * power.clip(0) / lengths, test @ train.T @ scores / lengths
     else:
         from sklearn.utils.extmath import randomized_svd  # slow to import
 

@@ -6,11 +6,12 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TypeGuard, cast
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.pooling import coarse_grid
@@ -18,7 +19,7 @@ from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject, evaluating, finite_array
 from dorsalnet.errors import InputError
 from dorsalnet.model import Model
-from dorsalnet.network import LAYERS, DorsalNet
+from dorsalnet.network import LAYERS, Conv, DorsalNet
 
 MOST_NUMBERS = 2**32  # samples times features of one layer, which is held in memory while it is fitted
 BATCH_PIXELS = 640 * 112**2
@@ -45,13 +46,20 @@ def pooled_features(subject: Subject, recordings: Recordings) -> Iterator[dict[s
 
 
 def _read(subject: Subject, shown: np.ndarray, places: np.ndarray) -> dict[str, np.ndarray]:
-    model = subject.model
     overlap = places.ndim == 2 and (np.diff(places) == 1).all() and 2 * len(shown) < places.size
-    if not (overlap and type(model) is Model and type(model.backbone) is DorsalNet and subject.device.type == "cpu"):
+    if not (overlap and _plain_dorsalnet(model := subject.model)):
         return subject.read(shown[places], coarse_grid)
     with torch.no_grad(), evaluating(model):
-        layers = _sliding(model.backbone, model.normalise(torch.from_numpy(shown)[None]), places)
+        layers = _sliding(cast(DorsalNet, model.backbone), model.normalise(torch.from_numpy(shown)[None]), places)
     return {name: finite_array(name, layers[name]) for name in subject.names}
+
+
+def _plain_dorsalnet(model: nn.Module) -> TypeGuard[Model]:
+    """Whether it is ours, on the CPU and unchanged. A hook, as for a lesion, must be shown whole windows."""
+    if type(model) is not Model or type(model.backbone) is not DorsalNet or type(model.backbone.conv) is not Conv:
+        return False
+    hooked = any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
+    return not hooked and model.backbone.conv.weight.is_cpu and model.backbone.conv.weight.dtype == torch.float32
 
 
 def _sliding(net: DorsalNet, movie: Tensor, windows: np.ndarray) -> dict[str, Tensor]:
@@ -60,15 +68,16 @@ def _sliding(net: DorsalNet, movie: Tensor, windows: np.ndarray) -> dict[str, Te
     A frame of `layer0` sums five movie frames, each through its own slice of the kernel, less those outside the window.
     So a movie frame has only five versions in all the windows, which share their terms, and so on up to `layer2`.
     """
-    length = windows.shape[1]
-    reached = np.arange(length)[:, None] + np.arange(-2, 3)
+    length, (half, *padding) = windows.shape[1], (side // 2 for side in net.conv.kernel_size)
+    reached = np.arange(length)[:, None] + np.arange(-half, half + 1)
     inside, version = np.unique((reached >= 0) & (reached < length), axis=0, return_inverse=True)
     slices = [part.contiguous(memory_format=torch.channels_last) for part in net.conv.weight.unbind(2)]
-    images = F.pad(movie, (0, 0, 0, 0, 2, 2)).unbind(2)
+    images = F.pad(movie, (0, 0, 0, 0, half, half)).unbind(2)
 
     kept = []
     for frame in range(movie.shape[2]):
-        terms = torch.cat([F.conv2d(images[frame + k], slices[k], stride=2, padding=3) for k in range(5)])
+        pairs = zip(images[frame : frame + len(slices)], slices, strict=True)
+        terms = torch.cat([F.conv2d(image, part, None, net.conv.stride[1:], padding) for image, part in pairs])
         layer0 = torch.tensordot(torch.from_numpy(inside).to(terms), terms.movedim(1, -1), 1)[:, None].movedim(-1, 1)
         layer1, layer2 = itertools.islice(net.after_stem(layer0), 2)
         kept.append([part[:, :, 0].movedim(1, -1) for part in (*map(coarse_grid, (layer0, layer1)), layer2)])

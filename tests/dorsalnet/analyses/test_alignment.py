@@ -198,3 +198,18 @@ def test_windows_that_share_their_work_give_what_each_gives_alone(seed, monkeypa
         alone = subject.read(recordings.clips(slice(None), subject.size), coarse_grid)
         torch.testing.assert_close({name: np.array(rows) for name, rows in features.items()}, alone, atol=1e-4, rtol=0)
     assert len(calls) > 1 and model.training
+
+
+@pytest.mark.parametrize("change", ["lesion", "bfloat16"])
+def test_a_changed_network_is_aligned_as_it_is(change):
+    model, recordings = Model(Spec(height=16, width=16)), Recordings.from_movie(noise_movie(40), np.ones(40), 30)
+    if change == "lesion":
+        model.backbone.conv.register_forward_hook(lambda _, __, layer: layer * (torch.arange(64) % 2).view(-1, 1, 1, 1))
+    subject = Subject(model.bfloat16() if change == "bfloat16" else model)
+    with pooled_features(subject, recordings) as features:
+        alone = subject.read(recordings.clips(slice(None), subject.size), coarse_grid)
+        np.testing.assert_array_equal(features["layer2"], alone["layer2"])
+
+
+def test_a_dead_layer_has_no_components():
+    assert not any(part.any() for part in fits.principal_components(*np.zeros((2, 700, 30), np.float32)))

@@ -95,7 +95,9 @@ def test_a_run_with_a_built_in_models_name_is_never_taken_for_it(name, tmp_path,
     monkeypatch.chdir(tmp_path)
     (tmp_path / name).mkdir()
     assert open_model(name).fps == 30  # a folder without weights, such as the package's own, is no run
-    dorsalnet.save(dorsalnet.Model(dorsalnet.Spec(fps=7)), tmp_path / name / "best.safetensors")
-    with pytest.raises(InputError, match=f"Write ./{name} for yours"):
-        open_model(name)
+    for file in "config.toml", "best.safetensors":  # a run in its first epoch, and then its weights alone
+        (tmp_path / name / "config.toml").unlink(missing_ok=True)
+        dorsalnet.save(dorsalnet.Model(dorsalnet.Spec(fps=7)), tmp_path / name / file)
+        with pytest.raises(InputError, match=f"Write ./{name} for yours"):
+            open_model(name)
     assert open_model(f"./{name}").fps == open_model(Path(name)).fps == 7

@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -84,3 +86,12 @@ def test_a_wrong_setting_is_explained(tmp_path, setting, message):
     with pytest.raises(InputError, match=message):
         run("probe", TOY, tmp_path / "out", "--set", setting)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_file_that_a_users_script_leaves_open_is_flushed_at_exit(tmp_path):
+    np.save(tmp_path / "frames.npy", toys.noise_movie(4))
+    script = "import dorsalnet\nlog = open('log', 'w')\ndef build():\n log.write('built')\n return dorsalnet.Model()"
+    (tmp_path / "mine.py").write_text(script)
+    command = [sys.executable, "-m", "simgen", "features", "mine.py:build", "frames.npy", "out.npz", "--fps", "30"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert (tmp_path / "log").read_text() == "built"
