@@ -19,7 +19,7 @@ with tempfile.TemporaryDirectory() as folder:
     subprocess.run([sys.executable, "-m", "simgen", "generate", corpus, "--clips", "1600"], check=True)
     subprocess.run([HERE.parent / ".ci" / "airsim-client", client], check=False)
     benchmarks = [
-        ["render.py", *WORLDS],
+        ["render.py", *WORLDS, "--clips", "1000", "--compared", "40"],
         ["scene.py", "--clips", "8"],
         ["driver.py", "workers", "8192"],
         ["airsim.py", f"{client}/bin/python"],

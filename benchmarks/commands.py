@@ -10,18 +10,22 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
+import webdataset
 from align import moving_texture
 from features import write_video
 
 import dorsalnet
 import simgen
 from dorsalnet import analyses
+from simgen.serve import open_server
+from train.class_probe import consistency
 from train.evaluation import evaluate
 from train.loop import train
 
-SIZES = {  # clips, their width, minutes of video, frames of a recording
+SIZES = {  # clips and images, the clips' width, minutes of video, frames of a recording
     "small": (100, 112, 0.05, 200),
     "large": (1200, 144, 0.5, 800),
 }
@@ -30,6 +34,29 @@ SIZES = {  # clips, their width, minutes of video, frames of a recording
 def align(model, recordings):
     with analyses.open_recordings(recordings) as opened:
         return analyses.align(model, opened)
+
+
+def write_images_and_trials(count, rng):
+    Path("images").mkdir()
+    trials = ["image,distractor,choice"]
+    for split in "train", "test":
+        with webdataset.TarWriter(f"images/{split}.tar") as tar:
+            for number, image in enumerate(moving_texture(count // 2, rng)):
+                tar.write({"__key__": f"{split}{number}", "png": image, "cls": number % 2})
+    for number in range(count // 2):
+        trials += [f"test{number},{1 - number % 2},{choice}" for choice in rng.binomial(1, rng.random(), 40)]
+    Path("trials.csv").write_text("\n".join(trials))
+
+
+def run(line):
+    """`serve` is stopped once it says that it listens."""
+    with subprocess.Popen(
+        [sys.executable, "-m", "simgen", *line.split()], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        if line.startswith("serve") and process.stdout.readline().startswith("Serving"):
+            process.kill()
+        elif (said := process.communicate()[0]) and process.returncode:
+            sys.exit(said)
 
 
 def cases(clips, width):
@@ -50,6 +77,8 @@ def cases(clips, width):
         "probe run probe": lambda: analyses.probe(dorsalnet.load("run")),
         "features run video.mp4 a.npz": lambda: analyses.save_features(dorsalnet.load("run"), "video.mp4", "_a.npz"),
         "align run cells.npz align": lambda: align(dorsalnet.load("run"), "cells.npz"),
+        "consistency run images trials.csv": lambda: consistency("run", "images", "trials.csv"),
+        "serve --port 0": lambda: open_server(None, port=0, world="neighborhood", seed=0).server_close(),
     }
 
 
@@ -58,10 +87,11 @@ def measure(size, clock):
     rng = np.random.default_rng(7)
     write_video("video.mp4", minutes)
     np.savez("cells.npz", movie=moving_texture(frames, rng), responses=rng.poisson(3, (4, frames, 20)), fps=30)
+    write_images_and_trials(clips, rng)
     print(f"| {size} | Command | Function |\n|---|---|---|")
     for line, call in cases(clips, width).items():
         start = clock()
-        subprocess.run([sys.executable, "-m", "simgen", *line.split()], check=True, capture_output=True)
+        run(line)
         middle = clock()
         if call:
             call()
