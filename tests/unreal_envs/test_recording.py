@@ -164,7 +164,8 @@ def test_memory_does_not_grow_with_calls(simulator):
             simulator.record(POSES, {})
         api.calls.clear()
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        not_the_server = tracemalloc.Filter(False, "*/serve/server.py")  # which may or may not hold its next buffer yet
+        return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([not_the_server]).traces)
 
     with running() as api:
         simulator.enter(attached(api), 0)
