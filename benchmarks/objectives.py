@@ -15,7 +15,6 @@ import torch
 
 import dorsalnet
 import simgen
-from dorsalnet.allocator import keep_freed_memory
 from dorsalnet.analyses import ProbeSettings, probe
 from simgen.overrides import parse_assignments
 from train.class_probe import class_probe
@@ -80,7 +79,6 @@ def main():
     camera, splits = {"width": arguments.size, "height": arguments.size, "fps": fps}, {"val": 0.1, "test": 0.2}
     config = {"clips": arguments.clips, "camera": camera, "splits": splits, "outputs": ["depth", "segmentation"]}
     simgen.generate(corpus := folder / "corpus", config, workers=1)
-    keep_freed_memory()
 
     print(f"| Objective | {' | '.join(COLUMNS.values())} |\n|{'---|' * (1 + len(COLUMNS))}")
     for name, settings in ({"untrained": None} | arms(arguments.epochs)).items():

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dorsalnet.backbone import as_clips, as_images
 from dorsalnet.network import LEAK, Block, DorsalNet
 
 FRAMES = DorsalNet.reach
@@ -105,7 +106,7 @@ def folded_stem(x: Tensor, weight: Tensor) -> Tensor:
 
 def _pool(x: Tensor) -> Tensor:
     """Frame by frame, as pooling in two dimensions is much the faster."""
-    return F.max_pool2d(x.transpose(1, 2).flatten(0, 1), 3, 2).unflatten(0, (len(x), -1)).transpose(1, 2)
+    return as_clips(F.max_pool2d(as_images(x), 3, 2), len(x))
 
 
 def _branch(block: Block, x: Tensor, padding: Window) -> Tensor:
