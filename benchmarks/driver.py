@@ -21,9 +21,9 @@ import numpy as np
 
 import simgen
 from shards.clip import Clip, clip_key, describe
-from simgen import pool
-from simgen.actor import Actor
-from simgen.worker import Worker
+from simgen.run import pool
+from simgen.run.actor import Actor
+from simgen.run.worker import Worker
 
 TINY = {"camera": {"width": 8, "height": 8, "frames": 2}}
 SHARD_SECONDS = 7.0  # about what a core takes for a default shard
@@ -66,7 +66,7 @@ class BlankActor(Actor):
 
     def work(self, jobs, seconds):
         Worker.clips = blank_clips
-        with mock.patch("simgen.worker.REPORT_SECONDS", -1):
+        with mock.patch("simgen.run.worker.REPORT_SECONDS", -1):
             return super().work(jobs, 0)
 
 

@@ -16,12 +16,12 @@ from numba import cuda
 
 import simgen
 from shards.store import Store
-from simgen.gpu_pool import GpuPool
-from simgen.machine import cores
-from simgen.plan import plan_jobs
-from simgen.render.cuda_simulator import Painter
+from simgen.render.cuda.simulator import Painter
 from simgen.render.samples import soften
-from simgen.worker import Worker
+from simgen.run.gpu_pool import GpuPool
+from simgen.run.machine import cores
+from simgen.run.plan import plan_jobs
+from simgen.run.worker import Worker
 
 CLIPS, BATCH, SECONDS = 512, 33, 2
 FEEDERS = 4

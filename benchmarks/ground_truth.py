@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 import simgen
-from simgen.worker import Worker
+from simgen.run.worker import Worker
 from simgen.worlds.catalog import BUILT_IN
 from trajectories.flow import occlusion_mask
 

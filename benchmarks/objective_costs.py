@@ -17,7 +17,7 @@ import torch.nn.functional as F
 
 from shards.dataset import ClipDataset
 from shards.stream import ClipStream
-from simgen.overrides import parse_assignments
+from simgen.config.overrides import parse_assignments
 from train.hardware import Ranks, pick_device
 from train.labels import Labels, hide
 from train.objective import Epoch, Task

@@ -16,7 +16,7 @@ import torch
 import dorsalnet
 import simgen
 from dorsalnet.analyses import ProbeSettings, probe
-from simgen.overrides import parse_assignments
+from simgen.config.overrides import parse_assignments
 from train.class_probe import class_probe
 from train.linear_probe import linear_probe
 from train.loop import train

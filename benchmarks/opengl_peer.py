@@ -14,8 +14,8 @@ import moderngl
 import numpy as np
 
 from simgen.render import layout
+from simgen.render.cpu.raster import as_image
 from simgen.render.light import SUN_DISTANCE
-from simgen.render.raster import as_image
 
 VERTEX = """#version 330
 uniform mat4 view;
@@ -81,7 +81,7 @@ class OpenGLPeer:
     def _set_light(self, renderer, light):
         target = renderer.shadow_maps[1]
         with np.errstate(divide="ignore"):
-            depth = np.clip((1 / as_image(target, target.nearness) - SUN_DISTANCE + 1) / SHADOW_DEPTH + 0.5, 0, 1)
+            depth = np.clip((1 / as_image(target, target.inverse_depth) - SUN_DISTANCE + 1) / SHADOW_DEPTH + 0.5, 0, 1)
         shadow = self.gl.depth_texture(depth.shape, depth.astype("f4").tobytes())
         shadow.use(1)
         to_sun = np.eye(4)

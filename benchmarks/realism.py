@@ -11,8 +11,8 @@ from scipy.stats import linregress
 
 import dorsalnet
 import simgen
-from simgen.overrides import parse_assignments
-from simgen.worker import Worker
+from simgen.config.overrides import parse_assignments
+from simgen.run.worker import Worker
 from simgen.worlds.catalog import BUILT_IN
 
 SHOWN = {"yaw_rate": "Yaw rate", "pitch_rate": "Pitch rate", "heading_yaw": "Heading yaw", "speed": "Speed"}

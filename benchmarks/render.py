@@ -12,8 +12,8 @@ import numpy as np
 from opengl_peer import OpenGLPeer
 
 import simgen
-from simgen.overrides import parse_assignments
-from simgen.worker import Worker
+from simgen.config.overrides import parse_assignments
+from simgen.run.worker import Worker
 
 
 def side_by_side(config, clips, picture=None):

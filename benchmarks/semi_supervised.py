@@ -23,7 +23,7 @@ from mlxtend.data import mnist_data
 import dorsalnet
 from shards.images import ImageDataset
 from shards.stream import ClipStream
-from simgen.overrides import parse_assignments
+from simgen.config.overrides import parse_assignments
 from train.loop import train
 
 SETTINGS = {

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.shards.s3 import serving
-from tests.simgen.generation.rig import Stage, cluster, digests, shards_in, until
+from tests.simgen.run.rig import Stage, cluster, digests, shards_in, until
 
 VICTIMS = ("actor", "node", "driver")
 

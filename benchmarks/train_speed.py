@@ -17,7 +17,7 @@ import torch.nn.functional as F
 
 import dorsalnet
 from shards.dataset import ClipDataset
-from simgen.overrides import parse_assignments
+from simgen.config.overrides import parse_assignments
 from train.hardware import Ranks, pick_device
 from train.loop import Trainer
 from train.run import RunFolder

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 import simgen
-from simgen.worker import Worker
+from simgen.run.worker import Worker
 from simgen.worlds.catalog import BUILT_IN
 
 ROUNDS, CLIPS = 5, 40

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from dorsalnet.errors import InputError
 
 COLUMNS = ("image", "distractor", "choice")
-MOST_D_PRIME = 5.0
+MAX_D_PRIME = 5.0
 HALVINGS = 10
 
 
@@ -83,7 +83,7 @@ def d_primes(errors: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Each image's d' against each distractor. False alarms are the distractor's images taken for its class."""
     false_alarms = _class_means(errors, truth).T[truth]
     with np.errstate(invalid="ignore"):  # never a hit and never a false alarm: the cell stays missing
-        return np.clip(ndtri(1 - errors) - ndtri(false_alarms), -MOST_D_PRIME, MOST_D_PRIME)
+        return np.clip(ndtri(1 - errors) - ndtri(false_alarms), -MAX_D_PRIME, MAX_D_PRIME)
 
 
 def normalised(sensitivities: np.ndarray, truth: np.ndarray) -> np.ndarray:

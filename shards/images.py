@@ -22,7 +22,7 @@ from trajectories.settings import tidy
 IMAGE_FIELDS = ("jpg", "jpeg", "png", "webp")
 SPLIT_WORDS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 LARGEST_DEFAULT_SIZE, SIZED_BY = 112, 32  # pixels, and the first images that are looked at
-MOST_CLASSES = 100_000
+MAX_CLASSES = 100_000
 UNLABELLED = -1
 
 
@@ -167,6 +167,6 @@ def _block(file: IO[bytes], offset: int) -> bytes:
 
 def _class(key: str, data: bytes) -> int:
     text = data.decode("utf-8-sig", "replace").strip()
-    if not (re.fullmatch("-1|[0-9]+", text) and int(text) < MOST_CLASSES):
-        raise ValueError(f"{key}.cls holds {text!r}, not a whole number from 0 to {MOST_CLASSES - 1:,} or -1 for none")
+    if not (re.fullmatch("-1|[0-9]+", text) and int(text) < MAX_CLASSES):
+        raise ValueError(f"{key}.cls holds {text!r}, not a whole number from 0 to {MAX_CLASSES - 1:,} or -1 for none")
     return int(text)

@@ -16,7 +16,7 @@ from trajectories.simulator import CLASSES, Output
 VERSION = "0.1.0"
 FORMAT = 1
 MANIFEST = "manifest.json"
-MOST_BYTES = 2**28  # 100,000 shards take about 50 MB
+MAX_BYTES = 2**28  # 100,000 shards take about 50 MB
 SHARD_NAME = r"^(train|val|test)-[0-9]{6}\.tar$"  # so that a stranger's manifest can name nothing outside its corpus
 
 Split = Literal["train", "val", "test"]
@@ -127,13 +127,13 @@ def _read_table(store: Store) -> Any:
         with store.open(MANIFEST) as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
-            data = file.read(min(size, MOST_BYTES + 1))
+            data = file.read(min(size, MAX_BYTES + 1))
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{store} is not a corpus: it has no {MANIFEST}. `simgen generate` makes one.") from None
     except OSError as error:
         raise InputError(f"Cannot read the {MANIFEST} in {store}: {error.strerror}.") from None
-    if len(data) > MOST_BYTES:
-        raise InputError(f"The {MANIFEST} in {store} is not a corpus's manifest: it is over {MOST_BYTES >> 20} MB.")
+    if len(data) > MAX_BYTES:
+        raise InputError(f"The {MANIFEST} in {store} is not a corpus's manifest: it is over {MAX_BYTES >> 20} MB.")
     try:
         return json.loads(data)
     except (ValueError, RecursionError) as error:

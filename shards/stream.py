@@ -20,7 +20,7 @@ from trajectories.distributions import stream
 from trajectories.errors import InputError
 
 CACHE_SHARE = 0.6  # of the free memory
-MOST_WORKERS = 32
+MAX_WORKERS = 32
 
 
 class ClipStream:
@@ -59,7 +59,7 @@ class ClipStream:
                 f"{len(dataset):,} clips in batches of {batch_size} leave a batch of {min(sizes)}, too few for "
                 f"{self.ranks} processes. Use a larger batch_size, more clips or fewer processes."
             )
-        self.workers = workers or max(1, min(joblib.cpu_count() // _local_ranks(), MOST_WORKERS))
+        self.workers = workers or max(1, min(joblib.cpu_count() // _local_ranks(), MAX_WORKERS))
         self.epoch = self.step = 0
 
         self.cache_device = self._room() if cache else None

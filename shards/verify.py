@@ -15,7 +15,7 @@ from trajectories.errors import RunError
 
 READERS = 8  # hashing and reading release the interpreter's lock
 CHUNK_BYTES = 2**20
-MOST_LISTED = 20
+MAX_LISTED = 20
 
 
 def verify(corpus: Location) -> Manifest:
@@ -31,8 +31,8 @@ def verify(corpus: Location) -> Manifest:
         strays = sorted(name for name in unlisted if re.fullmatch(SHARD_NAME, name))
         faults += [f"{name}: it is not in the manifest, so move it away" for name in strays]
     if faults:
-        more = [f"and {len(faults) - MOST_LISTED} more"] if len(faults) > MOST_LISTED else []
-        listed = "\n  ".join(faults[:MOST_LISTED] + more)
+        more = [f"and {len(faults) - MAX_LISTED} more"] if len(faults) > MAX_LISTED else []
+        listed = "\n  ".join(faults[:MAX_LISTED] + more)
         raise RunError(f"{store} is not sound. Rerunning the command that made it mends its shards.\n  {listed}")
     return manifest
 

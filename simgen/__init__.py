@@ -7,16 +7,16 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "Config": "simgen.config",
+    "Config": "simgen.config.corpus",
     "InputError": "trajectories.errors",
     "RunError": "trajectories.errors",
     "export_corpus": "shards.hdf5",
-    "generate": "simgen.generation",
+    "generate": "simgen.run.generation",
     "import_corpus": "shards.hdf5",
-    "init": "simgen.template",
+    "init": "simgen.config.template",
     "inspect": "simgen.reports.inspection",
-    "load_config": "simgen.config",
-    "preview": "simgen.contact_sheet",
+    "load_config": "simgen.config.corpus",
+    "preview": "simgen.reports.contact_sheet",
     "verify": "shards.verify",
 }
 __all__ = list(_HOMES)

@@ -25,7 +25,7 @@ from markdown_it import MarkdownIt
 
 import simgen
 from simgen.cli import app
-from simgen.overrides import overlay, parse_assignments
+from simgen.config.overrides import overlay, parse_assignments
 from train import loop
 from train.settings import TrainSettings
 

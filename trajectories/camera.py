@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 
 from trajectories.settings import Settings
 
-MOST_CLIP_PIXELS = 2**27  # a clip is held in memory whole
-MOST_STACKED_ROWS = 1_000_000  # libpng's limit
+MAX_CLIP_PIXELS = 2**27  # a clip is held in memory whole
+MAX_STACKED_ROWS = 1_000_000  # libpng's limit
 
 
 class Camera(Settings):
@@ -22,10 +22,10 @@ class Camera(Settings):
     @model_validator(mode="after")
     def _check_size(self) -> Self:
         rows = self.frames * self.height
-        if rows * self.width > MOST_CLIP_PIXELS or rows > MOST_STACKED_ROWS:
+        if rows * self.width > MAX_CLIP_PIXELS or rows > MAX_STACKED_ROWS:
             raise ValueError(
                 f"a clip of {self.frames} frames of {self.width}x{self.height} is too large: the limits are "
-                f"{MOST_CLIP_PIXELS:,} pixels and {MOST_STACKED_ROWS:,} rows (frames x height)"
+                f"{MAX_CLIP_PIXELS:,} pixels and {MAX_STACKED_ROWS:,} rows (frames x height)"
             )
         return self
 

@@ -20,7 +20,7 @@ FAMILIES = {
     "normal": "[mean, SD]",
     "von_mises": "[mean, kappa]",
 }
-MOST_CUT_OFF = 1e-3  # the share of a distribution that may lie outside its key's range
+MAX_CUT_OFF = 1e-3  # the share of a distribution that may lie outside its key's range
 
 
 def stream(*names: int | str) -> np.random.Generator:
@@ -54,7 +54,7 @@ class Distribution:
     def draw(self, rng: np.random.Generator) -> Any:
         if self.family == "choice":
             return self.values[rng.integers(len(self.values))]
-        while True:  # ends at once, as validation leaves at most MOST_CUT_OFF outside
+        while True:  # ends at once, as validation leaves at most MAX_CUT_OFF outside
             if self.family == "von_mises":  # scipy would wrap its draws, which are in degrees, at pi
                 value = self.values[0] + math.degrees(rng.vonmises(0, self.values[1]))
             else:
@@ -136,7 +136,7 @@ def _read_numeric(value: Any, low: float, high: float) -> Distribution:
         found = Distribution("choice", tuple(_number(choice) for choice in _choices(value)))
     if found.family in ("normal", "von_mises"):
         outside = _share_outside(found)
-        if outside > MOST_CUT_OFF:
+        if outside > MAX_CUT_OFF:
             raise ValueError(
                 f"must lie between {low:g} and {high:g}, but {outside:.1%} of this distribution does not. "
                 "Narrow it, or use uniform or log_uniform."

@@ -33,12 +33,12 @@ def occlusion_mask(depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray)
     height, width = depth.shape[1:]
     hidden = np.empty((len(depth) - 1, height, width), bool)
     for k in range(len(hidden)):
-        x, y, nearness = _reproject(depth[k], poses[k], poses[k + 1], intrinsics)
+        x, y, inverse_depth = _reproject(depth[k], poses[k], poses[k + 1], intrinsics)
         inside = (x >= -0.5) & (x <= width - 0.5) & (y >= -0.5) & (y <= height - 0.5)
         # Interpolated 1/depth is exact on a plane but smears edges; the nearest pixel is the other way about
         shown, places = 1 / depth[k + 1], np.nan_to_num([y, x])
         seen = np.minimum(*(map_coordinates(shown, places, order=order, mode="nearest") for order in (0, 1)))
-        hidden[k] = ~inside | (seen > nearness * (1 + SAME_SURFACE) + 1e-6)
+        hidden[k] = ~inside | (seen > inverse_depth * (1 + SAME_SURFACE) + 1e-6)
     return hidden
 
 
@@ -57,7 +57,7 @@ def _reproject(
     step = np.linalg.inv(next_pose) @ np.asarray(pose)
     turn, shift = intrinsics @ step[:3, :3] @ np.linalg.inv(intrinsics), intrinsics @ step[:3, 3]
     columns, rows = np.arange(depth.shape[1]), np.arange(depth.shape[0])[:, None]
-    nearness = 1 / depth
-    x, y, z = (a * columns + (b * rows + c) + d * nearness for (a, b, c), d in zip(turn, shift, strict=True))
+    inverse_depth = 1 / depth
+    x, y, z = (a * columns + (b * rows + c) + d * inverse_depth for (a, b, c), d in zip(turn, shift, strict=True))
     z[z <= 0] = np.nan
-    return x / z, y / z, nearness / z
+    return x / z, y / z, inverse_depth / z

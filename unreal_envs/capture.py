@@ -14,8 +14,8 @@ from unreal_envs.environment import AirSimEnvironment
 from unreal_envs.protocol import DOWNWARD, FRONT, MOUNTS, OPTICAL, ImageType
 
 PAUSES = (0, 0.01, 0.03, 0.1, 0.3, 1, 1)  # seconds before each retry. A pose has been known to take 1 s to arrive.
-MOST_OFFSET = 1e-3  # metres between the pose asked for and that of an image, beyond what float32 loses
-MOST_TURN = {FRONT: 1e-3, DOWNWARD: 1e-2}  # radians. Unreal's Euler angles are coarse when looking straight down.
+MAX_OFFSET = 1e-3  # metres between the pose asked for and that of an image, beyond what float32 loses
+MAX_TURN = {FRONT: 1e-3, DOWNWARD: 1e-2}  # radians. Unreal's Euler angles are coarse when looking straight down.
 SECOND_LOOK = 1.5  # metres above the ground
 DARKEST = 8  # a frame with no brighter value shows nothing
 
@@ -133,14 +133,16 @@ class WrongSize(BadImage):
 def middle(depth: np.ndarray) -> float:
     """The depth on the optical axis. The inverse is averaged, as that is exact for a plane at any slope."""
     height, width = depth.shape
-    nearness = np.mean(1 / depth[(height - 1) // 2 : height // 2 + 1, (width - 1) // 2 : width // 2 + 1], dtype=float)
-    return float(1 / nearness) if nearness else np.inf
+    inverse_depth = np.mean(
+        1 / depth[(height - 1) // 2 : height // 2 + 1, (width - 1) // 2 : width // 2 + 1], dtype=float
+    )
+    return float(1 / inverse_depth) if inverse_depth else np.inf
 
 
 def _check_pose(found: np.ndarray, asked: np.ndarray, camera: str) -> None:
     offset = np.linalg.norm(found[:3, 3] - asked[:3, 3])
     turn = np.linalg.norm(found[:3, :3] - asked[:3, :3]) / np.sqrt(2)  # the angle, while that is small
-    if not (offset <= MOST_OFFSET + 5e-7 * np.linalg.norm(asked[:3, 3]) and turn <= MOST_TURN[camera]):
+    if not (offset <= MAX_OFFSET + 5e-7 * np.linalg.norm(asked[:3, 3]) and turn <= MAX_TURN[camera]):
         raise BadImage(
             f"its images are taken {offset:.3g} m and {np.degrees(turn):.3g} degrees from the pose that was set. It "
             "must be in ComputerVision mode, with its cameras where AirSim puts them, and have no other client"

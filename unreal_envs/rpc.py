@@ -9,7 +9,7 @@ import msgpack
 from trajectories.errors import RunError
 
 REQUEST, REPLY = 0, 1
-MOST_REPLY_BYTES = 2**28  # the largest frame, with its depth, takes 151 MB
+MAX_REPLY_BYTES = 2**28  # the largest frame, with its depth, takes 151 MB
 WRONG_ARITY = "invalid number of arguments"
 NO_SUCH_METHOD = "could not find function"
 
@@ -29,7 +29,7 @@ class Connection:
         self.timeout = timeout
         self._socket = socket.create_connection((host, port), timeout)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._replies = msgpack.Unpacker(max_buffer_size=MOST_REPLY_BYTES, unicode_errors="replace")
+        self._replies = msgpack.Unpacker(max_buffer_size=MAX_REPLY_BYTES, unicode_errors="replace")
         self._buffer = memoryview(bytearray(2**18))
         self._calls = 0
 

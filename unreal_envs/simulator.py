@@ -19,7 +19,7 @@ from unreal_envs.environment import AirSimEnvironment
 from unreal_envs.launcher import LaunchedInstance
 from unreal_envs.rpc import Fault
 
-MOST_BLANK = 50  # places in a row
+MAX_BLANK = 50  # places in a row
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -52,23 +52,23 @@ class AirSimSimulator:
         else:
             self.close()
         self.environment = environment
-        self._persevering(lambda rig: None)
+        self._with_restarts(lambda rig: None)
 
     def draw_spot(self, rng: np.random.Generator) -> np.ndarray | None:
         place = self.environment.draw_place(rng)
-        down = self._persevering(lambda rig: rig.ground(place))
+        down = self._with_restarts(lambda rig: rig.ground(place))
         return None if down is None else np.append(place, down)
 
     def record(self, poses: np.ndarray, conditions: Mapping[str, Any]) -> Footage | None:
         if 0 < self.environment.instance.restart_every <= self._clips:
             self.close()
-        return self._persevering(lambda rig: self._record(rig, poses, conditions))
+        return self._with_restarts(lambda rig: self._record(rig, poses, conditions))
 
     def close(self) -> None:
         self._rig, self._shown, self._clips = None, {}, 0
         self._held.close()
 
-    def _persevering(self, job: Callable[[Rig], T]) -> T:
+    def _with_restarts(self, job: Callable[[Rig], T]) -> T:
         """Do a job from its start, on a fresh instance after each fault."""
         restarts = 0
         while True:
@@ -129,9 +129,9 @@ class AirSimSimulator:
 
     def _count_blank(self) -> None:
         self._blank += 1
-        if self._blank >= MOST_BLANK:
+        if self._blank >= MAX_BLANK:
             raise RunError(
-                f"The AirSim of {self.environment.label} showed only black or one flat colour at {MOST_BLANK} places "
+                f"The AirSim of {self.environment.label} showed only black or one flat colour at {MAX_BLANK} places "
                 "in a row. Raise gamma, keep conditions.hour in daylight, and check that the map renders on this GPU."
             )
 

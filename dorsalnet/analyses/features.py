@@ -30,9 +30,9 @@ log = logging.getLogger(__name__)
 Rows = dict[str, np.ndarray]  # by layer, each with time first
 
 CHUNK_PIXELS = 64 * 112**2
-MOST_CONTEXT = 32  # frames to either side
+MAX_CONTEXT = 32  # frames to either side
 ALIGNMENT = 8  # chunks start at multiples of this, so that layers with a stride in time keep their phase
-MOST_MAT_BYTES = 2**31 - 2**10
+MAX_MAT_BYTES = 2**31 - 2**10
 BLOCK_BYTES = 2**24
 
 
@@ -137,16 +137,16 @@ def _by_frame(frames: int, outputs: int) -> np.ndarray:
 
 def _context(subject: Subject) -> int:
     """How many frames to either side sway an output: found by changing one half of a clip of noise."""
-    noise = 255 * torch.rand((2, 2, MOST_CONTEXT, *subject.size, 3), generator=torch.Generator().manual_seed(0))
+    noise = 255 * torch.rand((2, 2, MAX_CONTEXT, *subject.size, 3), generator=torch.Generator().manual_seed(0))
     clips = torch.stack([torch.cat([noise[0, first], noise[1, second]]) for first, second in [(0, 0), (0, 1), (1, 0)]])
     reach, stride = 0, 1
     for layer in subject.read(clips, lambda layer: layer.mean((-2, -1))).values():
-        same, new_end, new_start = layer[..., _by_frame(2 * MOST_CONTEXT, layer.shape[2])]
-        ahead, behind = (same != new_end).any(0)[:MOST_CONTEXT], (same != new_start).any(0)[MOST_CONTEXT:]
-        reach = max([reach, *(MOST_CONTEXT - np.flatnonzero(ahead)), *(1 + np.flatnonzero(behind))])
-        stride = max(stride, round(2 * MOST_CONTEXT / layer.shape[2]))
-    if reach == MOST_CONTEXT:
-        log.warning("This model sees more than %d frames away, but is sure to be shown only that many.", MOST_CONTEXT)
+        same, new_end, new_start = layer[..., _by_frame(2 * MAX_CONTEXT, layer.shape[2])]
+        ahead, behind = (same != new_end).any(0)[:MAX_CONTEXT], (same != new_start).any(0)[MAX_CONTEXT:]
+        reach = max([reach, *(MAX_CONTEXT - np.flatnonzero(ahead)), *(1 + np.flatnonzero(behind))])
+        stride = max(stride, round(2 * MAX_CONTEXT / layer.shape[2]))
+    if reach == MAX_CONTEXT:
+        log.warning("This model sees more than %d frames away, but is sure to be shown only that many.", MAX_CONTEXT)
     return stride * math.ceil(reach / stride)
 
 
@@ -184,7 +184,7 @@ def _check_destination(out: Path, source: Path | np.ndarray) -> None:
 
 
 def _check_room(out: Path, layer_bytes: list[float]) -> None:
-    if out.suffix.lower() == ".mat" and max(layer_bytes) > MOST_MAT_BYTES:
+    if out.suffix.lower() == ".mat" and max(layer_bytes) > MAX_MAT_BYTES:
         raise InputError(
             "A .mat file holds at most 2 GB a layer. Pool more, or write .h5, which MATLAB's h5read opens."
         )

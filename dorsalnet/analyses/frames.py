@@ -8,7 +8,7 @@ import numpy as np
 
 from dorsalnet.errors import InputError
 
-MOST_PIXELS = 500_000  # in a frame of a model's input
+MAX_PIXELS = 500_000  # in a frame of a model's input
 SCAN_PIXELS = 2**24
 
 
@@ -33,8 +33,8 @@ def check_frames(frames: Any, what: str, leading: tuple[str, ...] = ("frames",))
 
 
 def check_size(size: tuple[int, int]) -> None:
-    if min(size) < 8 or math.prod(size) > MOST_PIXELS:
-        raise InputError(f"The input would be {size[1]}x{size[0]}. It must be from 8x8 up to {MOST_PIXELS:,} pixels.")
+    if min(size) < 8 or math.prod(size) > MAX_PIXELS:
+        raise InputError(f"The input would be {size[1]}x{size[0]}. It must be from 8x8 up to {MAX_PIXELS:,} pixels.")
 
 
 def fit_frame(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:

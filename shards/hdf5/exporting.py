@@ -19,7 +19,7 @@ import numpy as np
 from shards.clip import Clip, decode
 from shards.hdf5 import layout
 from shards.hdf5.layout import COLUMNS, THREADS, Report, split_of, write_row
-from shards.hdf5.source import MOST_ROW_BYTES, Note
+from shards.hdf5.source import MAX_ROW_BYTES, Note
 from shards.manifest import SPLITS, Manifest, Shard, Split
 from shards.store import Location, Store
 from shards.tar import DamagedShard, read_shard
@@ -127,7 +127,7 @@ def _shapes(camera: Camera, depth: bool) -> dict[str, tuple[tuple[int, ...], np.
     short = layout.SHORT_FRAMES if camera.frames > layout.SHORT_FRAMES and camera.frames % 2 == 0 else camera.frames
     shapes: dict[str, tuple[tuple[int, ...], np.typing.DTypeLike]] = {
         layout.TABLE: ((), [(column, "f8") for column in COLUMNS]),
-        layout.NOTES: ((), f"S{MOST_ROW_BYTES}"),
+        layout.NOTES: ((), f"S{MAX_ROW_BYTES}"),
         layout.SHORT_VIDEOS: ((short, 3, *picture), "u1"),
     }
     if short < camera.frames:

@@ -19,8 +19,8 @@ from trajectories.errors import InputError
 from trajectories.settings import explain
 
 SUFFIXES = (".h5", ".hdf5")
-MOST_ROWS = 1_000_000  # in one file. The authors' have 3,600.
-MOST_ROW_BYTES = 4096  # of the table and the notes, which are read whole
+MAX_ROWS = 1_000_000  # in one file. The authors' have 3,600.
+MAX_ROW_BYTES = 4096  # of the table and the notes, which are read whole
 
 
 class Note(BaseModel):
@@ -99,8 +99,8 @@ def _dataset(file: h5py.File, name: str) -> h5py.Dataset:
 
 
 def _read_whole(node: h5py.Dataset) -> np.ndarray:
-    if node.ndim != 1 or len(node) > MOST_ROWS or node.dtype.itemsize > MOST_ROW_BYTES:
-        raise ValueError(f"{node.name} must be a table of at most {MOST_ROWS:,} rows of {MOST_ROW_BYTES} bytes")
+    if node.ndim != 1 or len(node) > MAX_ROWS or node.dtype.itemsize > MAX_ROW_BYTES:
+        raise ValueError(f"{node.name} must be a table of at most {MAX_ROWS:,} rows of {MAX_ROW_BYTES} bytes")
     return node[:]
 
 

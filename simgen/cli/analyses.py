@@ -49,7 +49,7 @@ def probe(
     """
     _prepare()
     from dorsalnet import analyses
-    from simgen.overrides import overlay, parse_assignments, read_toml
+    from simgen.config.overrides import overlay, parse_assignments, read_toml
     from simgen.reports import folder
     from simgen.reports.probe import INDICES, UNITS_FILE, write_probe
     from trajectories.settings import Settings

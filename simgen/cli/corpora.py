@@ -20,7 +20,7 @@ World = Annotated[
 
 
 def _overrides(assignments: list[str] | None) -> dict[str, Any]:
-    from simgen.overrides import parse_assignments
+    from simgen.config.overrides import parse_assignments
 
     return parse_assignments(assignments or [])
 

@@ -40,7 +40,7 @@ def resumable() -> Iterator[None]:
 @contextmanager
 def progress() -> Iterator[Callable[..., None]]:
     """A function that shows how many clips are done, from the moment when it is first told the total."""
-    from simgen.progress import Progress
+    from simgen.run.progress import Progress
 
     with ExitStack() as stack:
         bars: list[Progress] = []

@@ -26,7 +26,7 @@ def train(
     Common settings: --set epochs=N, --set objective=NAME, --set backbone=resnet18,
     --set head=spatial, --set recipe=paper, --set device=cpu.
     """
-    from simgen.overrides import overlay, parse_assignments, read_toml
+    from simgen.config.overrides import overlay, parse_assignments, read_toml
 
     settings = overlay(read_toml(config), parse_assignments(assignments or []))
     import_train()

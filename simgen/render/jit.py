@@ -16,7 +16,7 @@ from numba.extending import register_jitable
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 # Numba notices a change to a kernel's own file but not to the files that it calls into, so name the cache after all.
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 CACHE = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("simgen")) / _SOURCES.hexdigest()[:16]
 
 

@@ -31,7 +31,7 @@ class Geometry(NamedTuple):
     )  # int32 (seasons, materials): where a texture starts in `texels`, times 16, plus log2 of its side
     texels: np.ndarray  # int32, flat: RGBA of every texture's mip levels, smallest first
     levels: np.ndarray  # int32 (models, levels, 2): first pack and number of packs, finest first
-    grains: np.ndarray  # (models, levels): a level is used once this many metres cover less than a pixel
+    lod_thresholds: np.ndarray  # (models, levels): a level is used once this many metres cover less than a pixel
     """Level 0 has no grain: there, 0 marks a chunk of the world's own meshes, which is drawn however small it looks."""
     instances: np.ndarray  # (instances, PLACE)
     model: np.ndarray  # int32 (instances,)
@@ -51,7 +51,7 @@ class DrawList(NamedTuple):
 class Target(NamedTuple):
     """A visibility buffer: 1/depth and triangle id at each sample, in blocks of 16 samples."""
 
-    nearness: np.ndarray  # flat; 0 where nothing is drawn
+    inverse_depth: np.ndarray  # flat; 0 where nothing is drawn
     ids: np.ndarray  # int32, flat; -1 where nothing is drawn
     offsets: np.ndarray  # (2 * 16,): the samples' x and then y in a block, in pixels from its corner
     width: int

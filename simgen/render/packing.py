@@ -18,9 +18,9 @@ from trajectories.errors import InputError
 from trajectories.simulator import CLASSES
 
 CHUNK = 128  # triangles of a world's own meshes that are culled together
-MOST_TEXELS = 2**27
-MOST_TRIANGLES = 10_000_000
-MOST_INSTANCED = 500_000_000  # triangles, counted once for each instance: their ids must fit 31 bits
+MAX_TEXELS = 2**27
+MAX_TRIANGLES = 10_000_000
+MAX_INSTANCED = 500_000_000  # triangles, counted once for each instance: their ids must fit 31 bits
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,10 @@ def pack(world: World, texture_scale: float = 1, texture_contrast: float = 1) ->
     own, spheres = _in_chunks(world.meshes)
 
     levels = np.zeros((len(models) + len(spheres), max(len(_MODELS[model][0]) for model in models), 2), np.int32)
-    grains = np.full(levels.shape[:2], np.inf, np.float32)
+    lod_thresholds = np.full(levels.shape[:2], np.inf, np.float32)
     parts, start = [], 0
     for number, model in enumerate(models):
-        grains[number, 1 : 1 + len(model.simpler)] = [grain for grain, _ in model.simpler]
+        lod_thresholds[number, 1 : 1 + len(model.simpler)] = [grain for grain, _ in model.simpler]
         for level, part in enumerate(_MODELS[model][0]):
             if part:
                 levels[number, level] = start, len(part.packs)
@@ -68,7 +68,7 @@ def pack(world: World, texture_scale: float = 1, texture_contrast: float = 1) ->
     if own:
         firsts = np.arange(len(spheres)) * (CHUNK // LANES)
         levels[len(models) :, 0] = np.column_stack([start + firsts, np.diff(firsts, append=len(own.packs))])
-        grains[len(models) :, 0] = 0
+        lod_thresholds[len(models) :, 0] = 0
         parts.append(own)
 
     materials = list(dict.fromkeys([SNOW, CLOUDS, *(material for part in parts for material in part.materials)]))
@@ -87,7 +87,7 @@ def pack(world: World, texture_scale: float = 1, texture_contrast: float = 1) ->
         material,
         *_material_tables(materials, texture_contrast),
         levels,
-        grains,
+        lod_thresholds,
         *_instances(world, models, spheres),
     )
     classes = np.array([CLASSES.index(one.category) for one in materials], np.uint8)[material]
@@ -98,10 +98,10 @@ def pack(world: World, texture_scale: float = 1, texture_contrast: float = 1) ->
 def _check_size(world: World, models: list[Model]) -> None:
     stored = sum(map(len, world.meshes)) + sum(len(model.mesh) for model in models)
     instanced = sum(len(model.mesh) * len(matrices) for model, matrices, _ in world.placed)
-    if stored > MOST_TRIANGLES or instanced > MOST_INSTANCED:
+    if stored > MAX_TRIANGLES or instanced > MAX_INSTANCED:
         raise InputError(
             f"The world has {stored:,} triangles, and {instanced:,} in placed models. "
-            f"The limits are {MOST_TRIANGLES:,} and {MOST_INSTANCED:,}."
+            f"The limits are {MAX_TRIANGLES:,} and {MAX_INSTANCED:,}."
         )
 
 
@@ -179,8 +179,8 @@ def _material_tables(materials: list[Material], contrast: float) -> tuple[np.nda
     textures = list(dict.fromkeys(look.texture for season in seasons for look in season))
     texels = [_texels(texture, 1 if texture is CLOUDS.texture else contrast) for texture in textures]
     starts = list(accumulate(map(len, texels), initial=0))
-    if starts[-1] > MOST_TEXELS:
-        raise InputError(f"The world's textures have {starts[-1]:,} texels, and the limit is {MOST_TEXELS:,}.")
+    if starts[-1] > MAX_TEXELS:
+        raise InputError(f"The world's textures have {starts[-1]:,} texels, and the limit is {MAX_TEXELS:,}.")
     words = {texture: start << 4 | len(texture.mips) - 1 for texture, start in zip(textures, starts, strict=False)}
     table = [
         [(*look.colour, one.snow_from, one.translucency) for one, look in zip(materials, season, strict=True)]

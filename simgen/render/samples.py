@@ -17,11 +17,11 @@ f32 = np.float32
 
 
 @inline
-def shared_samples(ids: Any, nearness: Any, sample: int) -> Any:
+def shared_samples(ids: Any, inverse_depth: Any, sample: int) -> Any:
     """Which of a pixel's four samples have the same id as one of them, as bits, and the sum of their 1/depth."""
     same = ids[0] == ids[sample], ids[1] == ids[sample], ids[2] == ids[sample], ids[3] == ids[sample]
-    upper = nearness[0] * f32(same[0]) + nearness[1] * f32(same[1])
-    lower = nearness[2] * f32(same[2]) + nearness[3] * f32(same[3])
+    upper = inverse_depth[0] * f32(same[0]) + inverse_depth[1] * f32(same[1])
+    lower = inverse_depth[2] * f32(same[2]) + inverse_depth[3] * f32(same[3])
     return same[0] + 2 * same[1] + 4 * same[2] + 8 * same[3], upper + lower
 
 

@@ -43,10 +43,10 @@ def _rank(
         distance = distance_to_path(subtract(triple(place, CENTRE), eye), path)
         pixel = max(distance - place[RADIUS] * f32(0.5), f32(0)) / focal
         level = 0
-        for coarser in range(1, geometry.grains.shape[1]):
-            level += geometry.grains[model, coarser] * place[SIZE] < pixel
+        for coarser in range(1, geometry.lod_thresholds.shape[1]):
+            level += geometry.lod_thresholds[model, coarser] * place[SIZE] < pixel
         size = geometry.levels[model, level, 1]
-        chunk = geometry.grains[model, 0] == 0  # a piece of a larger surface, in which its absence would be a hole
+        chunk = geometry.lod_thresholds[model, 0] == 0  # without it, a larger surface would have a hole
         kept = size > 0 and (chunk or place[RADIUS] > pixel * f32(SMALLEST))
         ranks[instance] = min(int(math.sqrt(distance) * 8), LEFT_OUT - 1) if kept else LEFT_OUT
         levels[instance] = level

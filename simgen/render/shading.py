@@ -106,10 +106,10 @@ def _ray(camera: Any, x: Any, y: Any) -> Vector:
 
 @inline
 def shade_surface(
-    floats: Any, words: Any, x: Any, y: Any, nearness: Any, camera: Any, light: Light, texels: Any, shadows: Any
+    floats: Any, words: Any, x: Any, y: Any, inverse_depth: Any, camera: Any, light: Light, texels: Any, shadows: Any
 ) -> Any:
     """The colour, as `display` packs it, of a triangle's point that is seen at pixel (x, y) from the centre."""
-    ray, depth = _ray(camera, x, y), 1.0 / nearness
+    ray, depth = _ray(camera, x, y), 1.0 / inverse_depth
     point = add((camera[0][3], camera[1][3], camera[2][3]), scale(ray, depth))
     toward_b, toward_c = floats[0:3], floats[4:7]
     b, c = dot(toward_b, point) + floats[3], dot(toward_c, point) + floats[7]

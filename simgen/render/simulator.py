@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from simgen.render.cpu.renderer import Renderer, Shot
 from simgen.render.packing import Packed, pack
-from simgen.render.renderer import Renderer, Shot
 from trajectories.camera import Camera
 from trajectories.collision import BODY
 from trajectories.simulator import Footage, Output

@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm, hsv_to_rgb
 from shards.clip import Clip
 
 SIDE = 224  # pixels: a panel's longer side
-MOST_FRAMES = 48
+MAX_FRAMES = 48
 DEPTHS = LogNorm(0.5, 100, clip=True)  # metres
 DEPTH_COLOURS = colormaps["magma_r"]
 _CLASSES = (  # in the order of trajectories.simulator.CLASSES, and again for any ids past them
@@ -26,7 +26,7 @@ def panels(clip: Clip, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray, f
     `direction` is that of travel, in the world, or 0 for none.
     """
     count, height, width, _ = clip.rgb.shape
-    shown = np.arange(0, count, -(-count // MOST_FRAMES))
+    shown = np.arange(0, count, -(-count // MAX_FRAMES))
     size = max(round(width * SIDE / max(width, height)), 1), max(round(height * SIDE / max(width, height)), 1)
 
     def resized(frames: np.ndarray, method: int = cv2.INTER_NEAREST_EXACT) -> np.ndarray:

@@ -20,7 +20,7 @@ from simgen.reports.sample import Entry, read_clip, read_sample
 from trajectories.distributions import Distribution
 from trajectories.errors import InputError
 
-MOST_SAMPLED, MOST_SHOWN = 100_000, 96
+MAX_SAMPLED, MAX_SHOWN = 100_000, 96
 SLOWED = 3  # times: at full speed the default clip is over in a third of a second
 SIGNATURE = b"simgen &middot; corpus"
 
@@ -41,8 +41,8 @@ def inspect(corpus: Location, out: Location | None = None, *, sample: int = 2000
 
     Counts come from the manifest, labels and conditions from about `sample` clips, and `clips` of those are shown.
     """
-    if not (1 <= sample <= MOST_SAMPLED and 0 <= clips <= MOST_SHOWN):
-        raise InputError(f"sample must be between 1 and {MOST_SAMPLED:,}, and clips between 0 and {MOST_SHOWN}.")
+    if not (1 <= sample <= MAX_SAMPLED and 0 <= clips <= MAX_SHOWN):
+        raise InputError(f"sample must be between 1 and {MAX_SAMPLED:,}, and clips between 0 and {MAX_SHOWN}.")
     store = Store(corpus)
     manifest = Manifest.read(store, unfinished_ok=True)
     name = Path(str(store)).resolve().name or "corpus"

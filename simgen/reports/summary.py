@@ -25,7 +25,7 @@ UNITS = {
     "gaze_pitch": "deg",
 }
 HARD_TO_PLACE = 0.9  # the share of places rejected past which clips come from few of them
-MOST_LISTED = 24
+MAX_LISTED = 24
 
 Summary = dict[str, Any]
 
@@ -103,7 +103,7 @@ def _mix(values: list[Any]) -> dict[str, Any]:
     if all(isinstance(value, int | float) for value in values) and len(set(values)) > 6:
         return _spread(values)
     counts = Counter(f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)
-    return {"shares": {value: count / len(values) for value, count in counts.most_common(MOST_LISTED)}}
+    return {"shares": {value: count / len(values) for value, count in counts.most_common(MAX_LISTED)}}
 
 
 def _environments(manifest: Manifest) -> dict[str, dict[str, Any]]:

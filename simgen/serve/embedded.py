@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shards.store import Location
-from simgen.embedded import EmbeddedEnvironment
+from simgen.config.embedded import EmbeddedEnvironment
 from simgen.serve.api import Api, Render
 from simgen.serve.server import Server
 from simgen.serve.settings import ServedSettings
@@ -39,7 +39,7 @@ def open_server(
 
 
 def embedded_render(world: Location, seed: int) -> Render:
-    from simgen.render.renderer import Renderer  # so that wrong settings are refused before Numba loads
+    from simgen.render.cpu.renderer import Renderer  # so that wrong settings are refused before Numba loads
     from simgen.render.simulator import EmbeddedSimulator
 
     simulator = EmbeddedSimulator(Camera(), ("depth", "segmentation"))

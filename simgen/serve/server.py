@@ -13,7 +13,7 @@ import msgpack
 from trajectories.errors import InputError
 from unreal_envs.rpc import REPLY, REQUEST
 
-MOST_REQUEST_BYTES = 2**20
+MAX_REQUEST_BYTES = 2**20
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -54,7 +54,7 @@ class _Session(socketserver.BaseRequestHandler):
 
     def handle(self) -> None:
         self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        requests = msgpack.Unpacker(max_buffer_size=MOST_REQUEST_BYTES)
+        requests = msgpack.Unpacker(max_buffer_size=MAX_REQUEST_BYTES)
         with suppress(OSError, ValueError, OverflowError, msgpack.UnpackException):  # hang up on any other protocol
             while data := self.request.recv(2**16):
                 requests.feed(data)

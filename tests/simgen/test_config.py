@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import simgen
 from shards.manifest import SPLITS
-from simgen.config import Splits
-from simgen.overrides import parse_assignments
-from simgen.plan import environment_numbers, world_seed
+from simgen.config.corpus import Splits
+from simgen.config.overrides import parse_assignments
+from simgen.run.plan import environment_numbers, world_seed
 
 CLEAN = 'clips = 7\noutputs = ["depth"]\n[motion]\nspeed = { uniform = [1, 2] }\n[[environments]]\nworld = "forest"\n'
 

@@ -13,7 +13,7 @@ import simgen
 from shards.clip import decode
 from shards.store import Store
 from shards.tar import read_shard
-from simgen.worker import Worker
+from simgen.run.worker import Worker
 
 
 def clips(count, world="neighborhood", **overrides):

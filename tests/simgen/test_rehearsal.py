@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import simgen
-from simgen import generation, rehearsal
-from simgen.plan import plan_jobs
+from simgen.run import generation, rehearsal
+from simgen.run.plan import plan_jobs
 from simgen.worlds.mesh import Material
 from simgen.worlds.shapes import sheet
 from simgen.worlds.world import World

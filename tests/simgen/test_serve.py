@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
-from simgen.embedded import EmbeddedEnvironment
+from simgen.config.embedded import EmbeddedEnvironment
 from simgen.serve import open_server
 from tests.unreal_envs.rigging import CAMERA, official_python, running
 from trajectories.errors import InputError

@@ -53,9 +53,10 @@ def test_what_passes_behind_the_camera_has_no_flow_and_is_masked():
 def test_a_square_hides_what_it_should(step, background):
     poses, (x, y, z) = stepping(*step), step
     depth = square_on(background, poses)
-    nearness = 1 / depth[0].astype(float)
+    inverse_depth = 1 / depth[0].astype(float)
     u, v = (
-        (pixel - shift * CAMERA.focal * nearness) / (1 - z * nearness) for pixel, shift in ((COLUMNS, x), (ROWS, y))
+        (pixel - shift * CAMERA.focal * inverse_depth) / (1 - z * inverse_depth)
+        for pixel, shift in ((COLUMNS, x), (ROWS, y))
     )
     zoom = CAMERA.focal / (2 - z)
     past_the_square = np.maximum(abs(u + x * zoom), abs(v + y * zoom)) - 0.75 * zoom  # in pixels

@@ -11,10 +11,10 @@ from shards.clip import decode
 from shards.store import Store
 from shards.tar import read_shard
 from shards.verify import verify
-from simgen.config import load_config
-from simgen.embedded import EmbeddedEnvironment
-from simgen.generation import generate
-from simgen.template import init
+from simgen.config.corpus import load_config
+from simgen.config.embedded import EmbeddedEnvironment
+from simgen.config.template import init
+from simgen.run.generation import generate
 from tests.unreal_envs.fake import DIALECTS, GROUND, yard
 from tests.unreal_envs.rigging import CAMERA, YARD, PackagedMap, eventually, running
 from trajectories.flow import flow_from_depth

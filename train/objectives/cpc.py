@@ -9,7 +9,7 @@ from train.objective import Objective, Task, float32
 from train.views import MILD_AREA, recolour, sample, windows
 from trajectories.errors import InputError
 
-BLOCK, MOST_BLOCKS, AHEAD = 2, 8, 2  # frames in a block, blocks used, and blocks predicted
+BLOCK, MAX_BLOCKS, AHEAD = 2, 8, 2  # frames in a block, blocks used, and blocks predicted
 GRID, DROPOUT, GREY_CHANCE = 7, 0.1, 0.5
 
 
@@ -24,7 +24,7 @@ class PredictiveCoding(Objective):
                 f"cpc needs clips of {fewest} frames or more, and those in {task.training.store} have {frames}. "
                 "Generate a corpus with --set camera.frames=10."
             )
-        self.model, self.blocks = task.model(), min(frames // BLOCK, MOST_BLOCKS)
+        self.model, self.blocks = task.model(), min(frames // BLOCK, MAX_BLOCKS)
         width = self.model.backbone.width
         self.context = nn.GRUCell(width, width)  # at each place alone, so a convolutional GRU with a 1x1 kernel
         self.predictor = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))

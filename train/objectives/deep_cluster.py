@@ -9,7 +9,7 @@ from train.kmeans import kmeans
 from train.objective import Epoch, Objective, Task
 from train.views import STRONG_AREA, view
 
-CLUSTER_SIZE, FEWEST_CLUSTERS, MOST_COMPONENTS = 128, 50, 256
+CLUSTER_SIZE, FEWEST_CLUSTERS, MAX_COMPONENTS = 128, 50, 256
 
 
 class DeepCluster(Objective):
@@ -48,7 +48,7 @@ def whiten(features: Tensor) -> Tensor:
     """The leading principal components at equal variance, in rows of unit length."""
     centred = features - features.mean(0)
     variances, axes = torch.linalg.eigh((centred.T @ centred).nan_to_num().cpu().double())
-    kept = (variances > 1e-6 * variances[-1]).nonzero()[-MOST_COMPONENTS:, 0]
+    kept = (variances > 1e-6 * variances[-1]).nonzero()[-MAX_COMPONENTS:, 0]
     return F.normalize(centred @ (axes[:, kept] / variances[kept].sqrt()).to(features))
 
 

@@ -11,7 +11,7 @@ from train.kmeans import chunks
 from train.memory import Remembering, aggregation_loss, blend
 from train.objective import Epoch, Task
 
-MOST_VOTES, MOST_NEIGHBOURS = 10, 50
+MAX_VOTES, MAX_NEIGHBOURS = 10, 50
 
 
 class LabelPropagation(SemiSupervised, Remembering):
@@ -20,8 +20,8 @@ class LabelPropagation(SemiSupervised, Remembering):
         assert task.labels
         self.remember(task)
         count, counts = len(task.training), task.labels.counts
-        self.votes = min(MOST_VOTES, int(counts[counts > 0].median()))  # one rare class should not silence the rest
-        self.neighbours = min(MOST_NEIGHBOURS, max(1, count // (4 * int(counts.count_nonzero()))))
+        self.votes = min(MAX_VOTES, int(counts[counts > 0].median()))  # one rare class should not silence the rest
+        self.neighbours = min(MAX_NEIGHBOURS, max(1, count // (4 * int(counts.count_nonzero()))))
         self.guesses, self.confidence = nn.Buffer(self.labels.clone()), nn.Buffer(torch.ones(count))
         self.log_density = nn.Buffer(torch.zeros(len(self.known)))
 

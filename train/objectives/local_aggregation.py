@@ -9,7 +9,7 @@ from train.memory import Remembering, aggregation_loss
 from train.objective import Epoch, Task
 from train.views import STRONG_AREA, view
 
-CLUSTERINGS, CLUSTER_SIZE, MOST_NEIGHBOURS = 3, 40, 4096
+CLUSTERINGS, CLUSTER_SIZE, MAX_NEIGHBOURS = 3, 40, 4096
 
 
 class LocalAggregation(Remembering):
@@ -18,7 +18,7 @@ class LocalAggregation(Remembering):
         self.model = task.model()
         self.remember(task)
         count = len(task.training)
-        self.neighbours = min(MOST_NEIGHBOURS, max(2, count // 4))
+        self.neighbours = min(MAX_NEIGHBOURS, max(2, count // 4))
         self.cluster_count = task.settings.clusters or max(8, count // CLUSTER_SIZE)
         self.clusters = nn.Buffer(torch.zeros(CLUSTERINGS, count, dtype=torch.int32))
         self.stranded = nn.Buffer(torch.zeros(2))  # the epoch's views that had no close neighbour, and all of them

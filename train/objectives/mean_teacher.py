@@ -12,7 +12,7 @@ from shards.images import UNLABELLED
 from train.classifying import SemiSupervised
 from train.objective import Objective, Task
 
-MOST_DECAY, KL_WEIGHT = 0.99, 10.0
+MAX_DECAY, KL_WEIGHT = 0.99, 10.0
 RAMP, MEMORY = 0.1, 0.01  # of the stage. In a short one, a teacher with a longer memory holds the student back
 
 
@@ -27,7 +27,7 @@ class MeanTeacher(SemiSupervised):
         usual = int(task.labels.counts.count_nonzero()) ** 0.5 * task.labels.classes
         usual = KL_WEIGHT if task.settings.divergence == "kl" else usual
         self.most_weight = usual if task.settings.consistency is None else task.settings.consistency
-        self.decay = min(MOST_DECAY, 1 - 1 / max(2, MEMORY * task.steps))
+        self.decay = min(MAX_DECAY, 1 - 1 / max(2, MEMORY * task.steps))
         self.weight = nn.Buffer(torch.tensor(self.most_weight * ramp(0)))
 
     def loss(self, batch: Batch) -> Tensor:

@@ -21,7 +21,7 @@ from dorsalnet.errors import InputError
 from dorsalnet.model import Model
 from dorsalnet.network import LAYERS, Conv, DorsalNet
 
-MOST_NUMBERS = 2**32  # samples times features of one layer, which is held in memory while it is fitted
+MAX_NUMBERS = 2**32  # samples times features of one layer, which is held in memory while it is fitted
 BATCH_PIXELS = 640 * 112**2
 WINDOWS_AT_ONCE = 4
 
@@ -94,10 +94,10 @@ def _sliding(net: DorsalNet, movie: Tensor, windows: np.ndarray) -> dict[str, Te
 
 def _check_room(shapes: dict[str, tuple[int, ...]]) -> None:
     for name, (samples, *row) in shapes.items():
-        if samples * math.prod(row) > MOST_NUMBERS:
+        if samples * math.prod(row) > MAX_NUMBERS:
             raise InputError(
                 f"{samples:,} samples of {math.prod(row):,} features are too many to fit {name}: the limit is "
-                f"{MOST_NUMBERS // math.prod(row):,} samples. Use part of the recording, or other layers."
+                f"{MAX_NUMBERS // math.prod(row):,} samples. Use part of the recording, or other layers."
             )
     needed, folder = 4 * sum(map(math.prod, shapes.values())), tempfile.gettempdir()
     if needed > shutil.disk_usage(folder).free:

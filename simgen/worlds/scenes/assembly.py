@@ -17,7 +17,7 @@ from simgen.worlds.parameters import Parameters
 from simgen.worlds.scenes.gltf import Gltf
 from simgen.worlds.scenes.looks import Textures, category
 from simgen.worlds.scenes.obj import Obj
-from simgen.worlds.scenes.parts import MOST_TRIANGLES, Files, Part, Reader, check_size
+from simgen.worlds.scenes.parts import MAX_TRIANGLES, Files, Part, Reader, check_size
 from simgen.worlds.scenes.places import LEVEL, Places, find_places
 from simgen.worlds.scenes.rays import Batch
 from simgen.worlds.scenes.survey import Survey, frame
@@ -28,7 +28,7 @@ from trajectories.errors import InputError
 log = logging.getLogger(__name__)
 
 READERS: dict[str, Callable[[Files], Reader]] = {".glb": Gltf, ".gltf": Gltf, ".obj": Obj}
-MOST_COPIED = 4_000_000  # triangles that copying out instances may add. The rest stay models, which vanish far away
+MAX_COPIED = 4_000_000  # triangles that copying out instances may add. The rest stay models, which vanish far away
 BATCH = 200_000  # triangles
 SPOT = np.array([[0, 0, 0], [1e-4, 0, 0], [0, 1e-4, 0]])  # a floor that is as good as a point
 
@@ -83,7 +83,7 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
     if grain is None and (grain := not any(part.look.picture or part.colours is not None for part in parts)):
         log.info("%s is all plain, which shows no motion, so it gets a grain (parameters.grain).", path.name)
     parts.sort(key=lambda part: part.placed - len(part.faces))
-    room = min(MOST_COPIED, MOST_TRIANGLES - sum(len(part.faces) for part in parts))
+    room = min(MAX_COPIED, MAX_TRIANGLES - sum(len(part.faces) for part in parts))
     copied = np.cumsum([part.placed - len(part.faces) for part in parts]) <= room
     pieces = [
         piece

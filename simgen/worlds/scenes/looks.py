@@ -11,7 +11,7 @@ from simgen.worlds.mesh import LARGEST_TEXTURE, WHITE, Texture
 from simgen.worlds.scenes.parts import Look, Part, Picture, Wrap
 from trajectories.errors import InputError
 
-MOST_TEXELS = 2**26  # of all a scene's textures, which are shrunk to fit
+MAX_TEXELS = 2**26  # of all a scene's textures, which are shrunk to fit
 NO_WRAP: tuple[Wrap, Wrap] = ("repeat", "repeat")
 
 WORDS = {
@@ -49,7 +49,7 @@ class Textures:
     def __init__(self, scene: Path, parts: list[Part]) -> None:
         self.scene, self.side = scene, LARGEST_TEXTURE
         self._made: dict[tuple[object, ...], Texture] = {}
-        while len({_recipe(part) for part in parts}) * self.side**2 > MOST_TEXELS:
+        while len({_recipe(part) for part in parts}) * self.side**2 > MAX_TEXELS:
             self.side //= 2
 
     def on(self, part: Part) -> tuple[Texture, np.ndarray | None]:

@@ -10,9 +10,9 @@ import numpy as np
 from simgen.worlds.mesh import Colour
 from trajectories.errors import InputError
 
-MOST_BYTES = 4 * 2**30  # of one file, as in GLB
-MOST_TRIANGLES = 10_000_000
-MOST_PLACED = 200_000_000  # triangles, counted once for each instance
+MAX_BYTES = 4 * 2**30  # of one file, as in GLB
+MAX_TRIANGLES = 10_000_000
+MAX_PLACED = 200_000_000  # triangles, counted once for each instance
 
 Wrap = Literal["repeat", "mirror", "clamp"]
 
@@ -90,8 +90,8 @@ class Files:
 
     def _read(self, path: Path, name: str) -> bytes:
         try:
-            if (size := path.stat().st_size) > MOST_BYTES:
-                raise InputError(f"{path} has {size:,} bytes, and the limit is {MOST_BYTES:,}. Simplify the scene.")
+            if (size := path.stat().st_size) > MAX_BYTES:
+                raise InputError(f"{path} has {size:,} bytes, and the limit is {MAX_BYTES:,}. Simplify the scene.")
             data = path.read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
@@ -110,9 +110,9 @@ class Reader(Protocol):
 
 
 def check_size(scene: Path, stored: int, placed: int = 0) -> None:
-    if stored > MOST_TRIANGLES or placed > MOST_PLACED:
-        found = f"{stored:,} triangles" if stored > MOST_TRIANGLES else f"{placed:,} triangles in its instances"
+    if stored > MAX_TRIANGLES or placed > MAX_PLACED:
+        found = f"{stored:,} triangles" if stored > MAX_TRIANGLES else f"{placed:,} triangles in its instances"
         raise InputError(
-            f"{scene} has {found}. The limits are {MOST_TRIANGLES:,}, and {MOST_PLACED:,} counting every instance. "
+            f"{scene} has {found}. The limits are {MAX_TRIANGLES:,}, and {MAX_PLACED:,} counting every instance. "
             "Decimate it, or export a part of it."
         )

@@ -17,7 +17,7 @@ from simgen.worlds.scenes.rays import Batch, Crossings, Grid, cross_lines
 from simgen.worlds.scenes.survey import Survey
 
 LINES = 400  # vertical ones, along each side of a square scene
-MOST_LEVELS = 1000
+MAX_LEVELS = 1000
 LEVEL = math.cos(math.radians(35))  # the least upward part of a floor's normal
 LEAST_COVER = 0.25  # of the scene's outline from above: with less floor than this it is an object, not a place
 
@@ -79,7 +79,7 @@ def _grid(survey: Survey, headroom: float) -> tuple[Grid, np.ndarray]:
     low, high = survey.bounds + np.array([[-margin], [margin]])
     size = high - low
     cell = math.sqrt(size[0] * size[1]) / LINES
-    step = np.array([cell, cell, max(headroom / 8, size[2] / MOST_LEVELS)])
+    step = np.array([cell, cell, max(headroom / 8, size[2] / MAX_LEVELS)])
     grid = Grid(low + step * [0.3183, 0.4142, 0.2718], step, np.ceil(size / step).astype(int))  # off round numbers
     things = survey.things[..., :2]
     if (np.ptp(things, axis=1).max(axis=1) > 2 * margin).mean() > 0.5:  # too coarse to say where things are

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from simgen.render.cuda_simulator import CudaSimulator
+from simgen.render.cuda.simulator import CudaSimulator
 from simgen.render.simulator import EmbeddedSimulator
 from simgen.worlds.materials import BRICK, GRASS
 from simgen.worlds.mesh import Material, Model, Texture

@@ -28,7 +28,7 @@ def test_cuda_frames_match_the_cpus(tmp_path, simulated):
 def test_every_kernel_compiles_to_ptx(monkeypatch):
     from numba import cuda, typeof
 
-    from simgen.render import cuda_kernels as kernels
+    from simgen.render.cuda import kernels
     from simgen.render.packing import pack
     from simgen.worlds.world import World
 

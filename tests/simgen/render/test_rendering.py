@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import simgen
 from simgen.render import layout
 from simgen.render.light import sun_direction
-from simgen.worker import Worker
+from simgen.run.worker import Worker
 from simgen.worlds.mesh import Material, Mesh, Texture
 from simgen.worlds.shapes import blob, panel, quads
 from simgen.worlds.world import World
@@ -50,9 +50,9 @@ def test_depth_of_the_ground_and_a_wall(simulator_in, width, height, fov, pitch,
     simulator = simulator_in(world, width=width, height=height, fov_deg=fov, frames=1)
     poses = still(eye, pitch, yaw)
     depth, rays = simulator.render(poses, NOON).depth[0], pixel_rays(simulator.renderer.camera, poses[0])
-    nearness = np.maximum(np.maximum(rays[..., 2] / eye, rays[..., 0] / 12), 0)
-    inland = nearness * 300 > np.linalg.norm(rays, axis=2)
-    np.testing.assert_allclose(1 / depth[inland], nearness[inland], rtol=2e-3)
+    inverse_depth = np.maximum(np.maximum(rays[..., 2] / eye, rays[..., 0] / 12), 0)
+    inland = inverse_depth * 300 > np.linalg.norm(rays, axis=2)
+    np.testing.assert_allclose(1 / depth[inland], inverse_depth[inland], rtol=2e-3)
     assert np.isposinf(depth[(rays[..., 0] < -1e-3) & (rays[..., 2] < -1e-3)]).all()
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import simgen
-from simgen.worker import Worker
+from simgen.run.worker import Worker
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import simgen
-from simgen.worker import Worker
+from simgen.run.worker import Worker
 from simgen.worlds.catalog import BUILT_IN
 from trajectories.simulator import CLASSES
 

@@ -13,7 +13,7 @@ from PIL import Image
 import simgen
 from simgen import InputError
 from simgen.render.simulator import EmbeddedSimulator
-from simgen.worker import Worker
+from simgen.run.worker import Worker
 from simgen.worlds import catalog
 from trajectories.camera import Camera
 from trajectories.motion import gaze_rotations
@@ -258,7 +258,7 @@ def test_an_obj_s_alpha_map(obj, tmp_path):
 @pytest.mark.parametrize("copied", [0, 10**6])
 def test_depth_of_instances_agrees_with_a_ray_caster(tmp_path, monkeypatch, copied):
     pytest.importorskip("embreex")
-    monkeypatch.setattr("simgen.worlds.scenes.assembly.MOST_COPIED", copied)
+    monkeypatch.setattr("simgen.worlds.scenes.assembly.MAX_COPIED", copied)
     rng, scene = np.random.default_rng(0), trimesh.Scene({"floor": sheet(30).apply_transform(Y_UP)})
     scene.geometry["cone"] = trimesh.creation.cone(0.7, 2, sections=7)
     scene.graph.update("group", matrix=trimesh.transformations.rotation_matrix(0.3, [0, 1, 0]))

@@ -4,9 +4,14 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-from simgen.config import Config
+from simgen.config.corpus import Config
 
-_SOURCES = ("trajectories/*.py", "shards/clip.py", "simgen/plan.py", "simgen/worker.py")  # simulators add their own
+_SOURCES = (
+    "trajectories/*.py",
+    "shards/clip.py",
+    "simgen/run/plan.py",
+    "simgen/run/worker.py",
+)
 
 
 def check_environments(config: Config) -> str:
@@ -17,5 +22,5 @@ def check_environments(config: Config) -> str:
 
 @cache
 def _code() -> str:
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     return "".join(path.read_text(encoding="utf-8") for pattern in _SOURCES for path in sorted(root.glob(pattern)))

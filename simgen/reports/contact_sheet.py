@@ -10,14 +10,14 @@ import numpy as np
 from PIL import Image
 
 from shards.store import Location
-from simgen.config import ConfigSource, load_config
-from simgen.fingerprint import check_environments
+from simgen.config.corpus import ConfigSource, load_config
 from simgen.reports.mosaic import mosaic
-from simgen.worker import Worker
+from simgen.run.fingerprint import check_environments
+from simgen.run.worker import Worker
 from trajectories.errors import InputError
 
-MOST_CLIPS = 96
-MOST_PIXELS = 2**28  # of all frames together
+MAX_CLIPS = 96
+MAX_PIXELS = 2**28  # of all frames together
 GAP = 2
 FIRST_INDEX = 32  # from here many clips in a row share their worlds, so few have to be built
 
@@ -41,7 +41,7 @@ def preview(
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     check_environments(settings)
     shown = slice(None) if moving else slice(camera.frames // 2, camera.frames // 2 + 1)
-    count = min(clips, MOST_CLIPS, MOST_PIXELS // (camera.width * camera.height * camera.frames))
+    count = min(clips, MAX_CLIPS, MAX_PIXELS // (camera.width * camera.height * camera.frames))
     with closing(Worker(settings.model_copy(update={"device": "cpu"}))) as worker:
         made = worker.clips("train", range(FIRST_INDEX, FIRST_INDEX + count))
         first, *rest = map(Image.fromarray, _sheet([clip.rgb[shown].copy() for clip, _ in made]))

@@ -37,7 +37,7 @@ def rasterise(
 ) -> None:
     """Draw a list as seen through `view`, 12 numbers that take its points to homogeneous pixels."""
     for start in range(0, len(target.ids), LANES):
-        store(target.nearness, start, 0.0)
+        store(target.inverse_depth, start, 0.0)
         store(target.ids, start, -1)
     camera = affine(view)
     half_width, half_height = f32(target.width / 2), f32(target.height / 2)
@@ -109,14 +109,14 @@ def _fill(
             first, last = max(left, int((low + half_width) / step)), min(right, int((high + half_width) / step))
         for column in range(first, last + 1):
             x, start = xs + f32(column) * step, (row * columns + column) * LANES
-            inside, nearness = cover(edges, plane, nearest, x, y)
-            before = load(target.nearness, start)
-            wins = inside & (nearness > before)
+            inside, inverse_depth = cover(edges, plane, nearest, x, y)
+            before = load(target.inverse_depth, start)
+            wins = inside & (inverse_depth > before)
             if cut_out is not None:
                 if not true_lanes(wins):
                     continue
-                wins = wins & uncut(geometry, cut_out, edges, x, y, step / (f32(4) * focal) / nearness)
-            store(target.nearness, start, where(wins, nearness, before))
+                wins = wins & uncut(geometry, cut_out, edges, x, y, step / (f32(4) * focal) / inverse_depth)
+            store(target.inverse_depth, start, where(wins, inverse_depth, before))
             store(target.ids, start, where(wins, number, load(target.ids, start)))
 
 
@@ -142,7 +142,7 @@ def _hidden(target: Target, columns: int, centre: Vector, radius: Any, focal: An
     top, bottom = _blocks(y, reach, near, far, target.height, target.step)
     for row in range(top, bottom + 1):
         for column in range(left, right + 1):
-            if true_lanes(load(target.nearness, (row * columns + column) * LANES) <= near):
+            if true_lanes(load(target.inverse_depth, (row * columns + column) * LANES) <= near):
                 return False
     return True
 

@@ -83,5 +83,5 @@ class EmbeddedEnvironment(Environment):
 def _code_digest() -> str:
     """Of the source that decides what a clip's pixels are."""
     here = Path(__file__)
-    files = [here, *here.parent.glob("render/*.py"), *here.parent.glob("worlds/**/*.py")]
+    files = [here, *here.parents[1].glob("render/**/*.py"), *here.parents[1].glob("worlds/**/*.py")]
     return hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in sorted(files)).encode()).hexdigest()

@@ -13,10 +13,10 @@ from contextlib import suppress
 import pytest
 
 import simgen
-from simgen import machine
-from simgen.generation import count_workers
-from simgen.plan import plan_jobs
-from tests.simgen.generation.rig import digests, isolated, shards_in, until
+from simgen.run import machine
+from simgen.run.generation import count_workers
+from simgen.run.plan import plan_jobs
+from tests.simgen.run.rig import digests, isolated, shards_in, until
 
 SMALL = {"shard_size": 4, "camera": {"width": 16, "height": 16, "frames": 2}, "environments": [{"world": "forest"}]}
 
@@ -163,5 +163,5 @@ def test_a_gpu_machine_gets_one_worker_for_each_gpu(monkeypatch):
 
 def test_cores_keep_to_a_container_s_quota():
     script = 'mount -t tmpfs tmpfs /sys/fs/cgroup && echo "100000 100000" > /sys/fs/cgroup/cpu.max && exec "$@"'
-    command = *isolated("--mount", script), sys.executable, "-c", "from simgen.machine import cores; print(cores())"
+    command = *isolated("--mount", script), sys.executable, "-c", "from simgen.run.machine import cores; print(cores())"
     assert subprocess.run(command, capture_output=True, text=True).stdout == "1\n"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from simgen.embedded import EmbeddedEnvironment
+from simgen.config.embedded import EmbeddedEnvironment
 from trajectories.errors import suggest
 from trajectories.settings import tidy
 from trajectories.simulator import Environment

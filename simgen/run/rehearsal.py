@@ -15,10 +15,10 @@ import numpy as np
 
 from shards.clip import clip_key
 from shards.manifest import Split
-from simgen.config import Config
-from simgen.embedded import EmbeddedEnvironment
-from simgen.plan import Job, environment_numbers
-from simgen.worker import Worker, no_free_place
+from simgen.config.corpus import Config
+from simgen.config.embedded import EmbeddedEnvironment
+from simgen.run.plan import Job, environment_numbers
+from simgen.run.worker import Worker, no_free_place
 from trajectories.camera import Camera
 from trajectories.collision import BODY
 from trajectories.distributions import stream
@@ -27,7 +27,7 @@ from trajectories.simulator import Environment
 
 log = logging.getLogger(__name__)
 
-DRAWS_A_CLIP, MOST_DRAWS = 10, 2**20  # in the quick look that spares most runs the search
+DRAWS_A_CLIP, MAX_DRAWS = 10, 2**20  # in the quick look that spares most runs the search
 SEARCHED, TRIED = 4096, 4  # of so many clips, so many of each environment's worst are placed
 
 
@@ -60,7 +60,7 @@ def room(motion: Motion, camera: Camera, environment: Environment) -> Any:
 
 
 def _at_risk(config: Config, clips: int) -> bool:
-    motions = config.motion.sample_many(stream("rehearsal"), min(max(DRAWS_A_CLIP * clips, SEARCHED), MOST_DRAWS))
+    motions = config.motion.sample_many(stream("rehearsal"), min(max(DRAWS_A_CLIP * clips, SEARCHED), MAX_DRAWS))
     unlike = {(one.collision, _ceiling(one)): one for one in config.environments}
     return any(room(motions, config.camera, one).min() < 0 for one in unlike.values())
 

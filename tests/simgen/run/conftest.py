@@ -1,7 +1,7 @@
 import pytest
 
 from tests.shards.s3 import serving
-from tests.simgen.generation.rig import Stage, digests
+from tests.simgen.run.rig import Stage, digests
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 import simgen
 from tests.shards.s3 import KEY, SECRET
-from tests.simgen.generation.rig import digests, shards_in
+from tests.simgen.run.rig import digests, shards_in
 
 URL = "s3://bucket/out"
 

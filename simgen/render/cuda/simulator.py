@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from simgen.render import cuda_kernels as kernels
+from simgen.render.cpu.renderer import Shot, Stage
+from simgen.render.cuda import kernels
 from simgen.render.lanes import LANES
 from simgen.render.layout import Geometry
 from simgen.render.packing import Packed
-from simgen.render.renderer import Shot, Stage
 from simgen.render.samples import soften
 from simgen.render.simulator import EmbeddedSimulator
 from trajectories.camera import Camera
 from trajectories.simulator import Output
 
 BATCH_PIXELS = 2**22  # 33 default clips; their samples take 130 MB
-MOST_IN_A_BATCH = 64
+MAX_IN_A_BATCH = 64
 THREADS = 128
 SMALL = 48  # samples in the box of a triangle that one thread fills
 TEAM = 8  # threads that share a larger one
@@ -34,7 +34,7 @@ class CudaSimulator(EmbeddedSimulator):
 
     def __init__(self, camera: Camera, outputs: tuple[Output, ...] = ()) -> None:
         super().__init__(camera, outputs)
-        self.batch = min(max(BATCH_PIXELS // (camera.frames * camera.width * camera.height), 1), MOST_IN_A_BATCH)
+        self.batch = min(max(BATCH_PIXELS // (camera.frames * camera.width * camera.height), 1), MAX_IN_A_BATCH)
         self._waiting: list[tuple[Shot, Stage, np.ndarray]] = []
         self._painter = Painter(camera, self.renderer.shadow_side, self.batch)
 

@@ -122,9 +122,11 @@ def _touches(edge: Vector, x: Any, y: Any) -> Any:
 @inline
 def _plot(geometry: Geometry, words: Any, index: int, face: Any, x: Any, y: Any) -> None:
     edges, plane, nearest, low_word, cut_out, spread = face
-    inside, nearness = cover(edges, plane, nearest, x, y)
-    if inside & (nearness > 0.0) and (cut_out < 0 or uncut(geometry, cut_out, edges, x, y, spread / nearness)):
-        cuda.atomic.max(words, np.uint64(index), np.uint64(int(bits_of(nearness)) << 32 | low_word))
+    inside, inverse_depth = cover(edges, plane, nearest, x, y)
+    if inside & (inverse_depth > 0.0) and (
+        cut_out < 0 or uncut(geometry, cut_out, edges, x, y, spread / inverse_depth)
+    ):
+        cuda.atomic.max(words, np.uint64(index), np.uint64(int(bits_of(inverse_depth)) << 32 | low_word))
 
 
 @cuda_kernel
@@ -182,12 +184,12 @@ def shade(geometry: Geometry, batch: Batch, frames: Pass, shadows: Any, rgb: Any
     index = (clip * frames.views.shape[1] + frame) * frames.width * frames.height + pixel
     a, b = _take(frames.words, 4 * index), _take(frames.words, 4 * index + 1)
     c, d = _take(frames.words, 4 * index + 2), _take(frames.words, 4 * index + 3)
-    ids, nearness = (a[0], b[0], c[0], d[0]), (a[1], b[1], c[1], d[1])
+    ids, inverse_depth = (a[0], b[0], c[0], d[0]), (a[1], b[1], c[1], d[1])
     items, light, camera = _items(batch, clip), _light(batch.lights[clip]), affine(batch.rays[clip, frame])
     total = done = 0
     while done != 15:
         sample = 0 if not done & 1 else 1 if not done & 2 else 2 if not done & 4 else 3
-        covered, summed = shared_samples(ids, nearness, sample)
+        covered, summed = shared_samples(ids, inverse_depth, sample)
         x, y, count = centroid(covered)
         x, y = f32(x + (pixel % frames.width - frames.width / 2)), f32(y + (pixel // frames.width - frames.height / 2))
         if ids[sample] < 0:

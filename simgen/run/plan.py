@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from shards.manifest import SPLITS, Split, shard_name
-from simgen.config import Config
+from simgen.config.corpus import Config
 
 GOLDEN = (5**0.5 - 1) / 2
 FIRST_WORLDS = (2, 8, 32, 128, 256)  # where a split's first worlds end: even a tiny split sees several

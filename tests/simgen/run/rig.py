@@ -17,8 +17,8 @@ import psutil
 import pytest
 
 from shards.store import Store
-from simgen import plan
-from simgen.cluster import OBJECT_STORE_BYTES, private_settings
+from simgen.run import plan
+from simgen.run.cluster import OBJECT_STORE_BYTES, private_settings
 
 TINY = ("--set=camera.width=16", "--set=camera.height=16", "--set=camera.frames=2", "--set=shard_size=4")
 WORLD = Path(__file__).with_name("rigged_world.py")

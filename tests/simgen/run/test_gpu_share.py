@@ -6,10 +6,10 @@ import pytest
 
 import simgen
 from shards.store import Store
-from simgen import gpu_pool
-from simgen.actor import Actor
-from simgen.cluster import local_ray
-from simgen.fingerprint import check_environments
+from simgen.run import gpu_pool
+from simgen.run.actor import Actor
+from simgen.run.cluster import local_ray
+from simgen.run.fingerprint import check_environments
 
 
 @pytest.mark.parametrize(("cores", "gpus", "processes"), [(16, 1, 16), (16, 4, 4), (30, 4, 7), (2, 8, 1)])

@@ -9,18 +9,18 @@ from typing import Any
 from shards.corpus import CorpusWriter, writing_corpus
 from shards.manifest import Manifest, Shard
 from shards.store import Location, Store
-from simgen import machine
-from simgen.cluster import cluster_address, joined_ray, local_ray
-from simgen.config import Config, ConfigSource, load_config
-from simgen.fingerprint import check_environments
-from simgen.plan import Job, plan_jobs
-from simgen.pool import Pool
-from simgen.progress import Progress
-from simgen.rehearsal import rehearse
-from simgen.worker import Reports, Worker
+from simgen.config.corpus import Config, ConfigSource, load_config
+from simgen.run import machine
+from simgen.run.cluster import cluster_address, joined_ray, local_ray
+from simgen.run.fingerprint import check_environments
+from simgen.run.plan import Job, plan_jobs
+from simgen.run.pool import Pool
+from simgen.run.progress import Progress
+from simgen.run.rehearsal import rehearse
+from simgen.run.worker import Reports, Worker
 from trajectories.errors import InputError
 
-MOST_WORKERS = 10_000
+MAX_WORKERS = 10_000
 
 
 def generate(
@@ -43,8 +43,8 @@ def generate(
     in this process, without Ray. `address` (or RAY_ADDRESS, or a `ray.init` of the caller's) names a cluster to use.
     """
     settings = load_config(config, clips=clips, seed=seed, world=world, device=device, overrides=overrides)
-    if workers is not None and not 1 <= workers <= MOST_WORKERS:
-        raise InputError(f"workers must be between 1 and {MOST_WORKERS:,}, not {workers}.")
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers must be between 1 and {MAX_WORKERS:,}, not {workers}.")
     store, jobs = Store(out), plan_jobs(settings)
     plan = {job.name: len(job.indices) for job in jobs}
     table = _shareable(settings)
@@ -68,7 +68,7 @@ def _shareable(config: Config) -> dict[str, Any]:
 
 def count_workers(config: Config, jobs: list[Job], asked: int | None, *, local: bool) -> int:
     """The most workers that a run uses."""
-    limits = [len(jobs), asked, MOST_WORKERS, *(environment.most_workers() for environment in config.environments)]
+    limits = [len(jobs), asked, MAX_WORKERS, *(environment.most_workers() for environment in config.environments)]
     if local and config.device == "cuda":
         limits.append(machine.gpus())
     if local and not asked:  # for less than a shard's worth of clips, starting Ray would cost more than it saves

@@ -7,7 +7,7 @@ import shutil
 import platformdirs
 import pytest
 
-from tests.simgen.generation.rig import digests, isolated
+from tests.simgen.run.rig import digests, isolated
 
 
 def beyond_loopback(trace):

@@ -10,17 +10,17 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, mo
 
 from shards.manifest import Split
 from shards.store import Location
-from simgen.environments import read_environment
-from simgen.overrides import overlay, read_toml
+from simgen.config.environments import read_environment
+from simgen.config.overrides import overlay, read_toml
 from trajectories.camera import Camera
 from trajectories.conditions import SEASONS
 from trajectories.motion import MotionSettings
 from trajectories.settings import Settings, tidy
 from trajectories.simulator import Environment, Output
 
-MOST_SHARDS = 100_000
-MOST_JPEG_ROWS = 65_500
-MOST_SECONDS = 600  # of a clip: the rain and snow along a longer one could have more triangles than 31 bits can number
+MAX_SHARDS = 100_000
+MAX_JPEG_ROWS = 65_500
+MAX_SECONDS = 600  # of a clip: the rain and snow along a longer one could have more triangles than 31 bits can number
 SHARED_BY_ENVIRONMENTS = ("conditions", "parameters", "collision")
 
 PAPER_MIX: list[Any] = [
@@ -87,12 +87,12 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.clips > self.shard_size * MOST_SHARDS:
-            raise ValueError(f"{self.clips:,} clips would make over {MOST_SHARDS:,} shards. Raise shard_size.")
-        if self.codec == "jpg" and self.camera.frames * self.camera.height > MOST_JPEG_ROWS:
-            raise ValueError(f'A JPEG holds {MOST_JPEG_ROWS:,} rows (frames x height) at most. Use codec = "png".')
-        if (seconds := (self.camera.frames - 1) / self.camera.fps) > MOST_SECONDS:
-            raise ValueError(f"A clip lasts {MOST_SECONDS} s at most, not {seconds:,.0f}. Raise camera.fps.")
+        if self.clips > self.shard_size * MAX_SHARDS:
+            raise ValueError(f"{self.clips:,} clips would make over {MAX_SHARDS:,} shards. Raise shard_size.")
+        if self.codec == "jpg" and self.camera.frames * self.camera.height > MAX_JPEG_ROWS:
+            raise ValueError(f'A JPEG holds {MAX_JPEG_ROWS:,} rows (frames x height) at most. Use codec = "png".')
+        if (seconds := (self.camera.frames - 1) / self.camera.fps) > MAX_SECONDS:
+            raise ValueError(f"A clip lasts {MAX_SECONDS} s at most, not {seconds:,.0f}. Raise camera.fps.")
         if "flow" in self.outputs and self.camera.frames < 2:
             raise ValueError('The output "flow" needs camera.frames to be 2 or more.')
         return self

@@ -11,7 +11,7 @@ import pytest
 import simgen
 from benchmarks.soak import soak
 from tests.shards.s3 import serving
-from tests.simgen.generation.rig import cluster, digests, isolated, shards_in, until
+from tests.simgen.run.rig import cluster, digests, isolated, shards_in, until
 
 
 @pytest.fixture(scope="module")

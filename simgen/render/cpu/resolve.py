@@ -30,7 +30,7 @@ class Fragments(NamedTuple):
 
     codes: np.ndarray
     numbers: np.ndarray
-    nearness: np.ndarray
+    inverse_depth: np.ndarray
     sky_codes: np.ndarray
     colours: np.ndarray
     sums: np.ndarray  # by code >> 4
@@ -65,8 +65,8 @@ def resolve(
         for start in range(0, count, LANES):
             x, y, samples = _centroid(load(fragments.codes, start), target, top)
             floats, words = _recall(surfaces, load(fragments.numbers, start))
-            nearness = load(fragments.nearness, start) / samples
-            colour = shade_surface(floats, words, x, y, nearness, camera, light, geometry.texels, shadows)
+            inverse_depth = load(fragments.inverse_depth, start) / samples
+            colour = shade_surface(floats, words, x, y, inverse_depth, camera, light, geometry.texels, shadows)
             store(fragments.colours, start, colour * to_int(samples))
         _add_up(fragments, fragments.codes, count)
         for start in range(0, sky_count, LANES):
@@ -84,14 +84,14 @@ def resolve(
 @inline
 def _list_fragments(target: Target, top: int, rows: int, fragments: Fragments) -> tuple[int, int]:
     """List each distinct id in each pixel. An entry is always written and then kept or not, which saves a branch."""
-    ids, nearness, columns = target.ids, target.nearness, (target.width + 1) // 2
+    ids, inverse_depth, columns = target.ids, target.inverse_depth, (target.width + 1) // 2
     counts = 0, 0
     for row in range(rows):
         y = top + row
         for x in range(target.width):
             at, code = u64(((y >> 1) * columns + (x >> 1)) * LANES + (y & 1) * 8 + (x & 1) * 4), row << 16 | x << 4
             four = ids[at], ids[at + u64(1)], ids[at + u64(2)], ids[at + u64(3)]
-            near = nearness[at], nearness[at + u64(1)], nearness[at + u64(2)], nearness[at + u64(3)]
+            near = inverse_depth[at], inverse_depth[at + u64(1)], inverse_depth[at + u64(2)], inverse_depth[at + u64(3)]
             covered, total = shared_samples(four, near, 0)
             counts = _append(fragments, counts, code | covered, four[0], total, True)
             if covered != 15:
@@ -103,9 +103,11 @@ def _list_fragments(target: Target, top: int, rows: int, fragments: Fragments) -
 
 
 @inline
-def _append(fragments: Fragments, counts: Any, code: int, number: int, nearness: Any, keep: bool) -> tuple[int, int]:
+def _append(
+    fragments: Fragments, counts: Any, code: int, number: int, inverse_depth: Any, keep: bool
+) -> tuple[int, int]:
     at = u64(counts[0])
-    fragments.codes[at], fragments.numbers[at], fragments.nearness[at] = code, number, nearness
+    fragments.codes[at], fragments.numbers[at], fragments.inverse_depth[at] = code, number, inverse_depth
     fragments.sky_codes[u64(counts[1])] = code
     return counts[0] + (keep & (number >= 0)), counts[1] + (keep & (number < 0))
 

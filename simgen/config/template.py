@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from shards.store import Location
-from simgen.config import Config
+from simgen.config.corpus import Config
 from trajectories.errors import InputError, suggest
 from trajectories.settings import tidy
 

@@ -6,12 +6,12 @@ import signal
 from joblib.externals.loky import ProcessPoolExecutor, as_completed
 
 from shards.store import Store
-from simgen.config import Config
-from simgen.machine import cores
-from simgen.plan import Job
-from simgen.worker import Report, Reports, Worker
+from simgen.config.corpus import Config
+from simgen.run.machine import cores
+from simgen.run.plan import Job
+from simgen.run.worker import Report, Reports, Worker
 
-MOST_PROCESSES = 16
+MAX_PROCESSES = 16
 PROCESS_BYTES = 2**30  # of the GPU's memory: a context, a world and a batch
 IDLE_SECONDS = 20  # after which a process ends, as it must if the run was killed
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
@@ -24,7 +24,7 @@ def gpu_processes(gpus: int) -> int:
     from numba import cuda
 
     room = int(cuda.current_context().get_memory_info().free) // PROCESS_BYTES
-    return max(1, min(cores() // gpus, room, MOST_PROCESSES))
+    return max(1, min(cores() // gpus, room, MAX_PROCESSES))
 
 
 class GpuPool:

@@ -12,11 +12,11 @@ import cv2
 
 from shards.manifest import Shard
 from shards.store import Store
-from simgen.cluster import node_gpus
-from simgen.config import Config
-from simgen.fingerprint import check_environments
-from simgen.plan import Job
-from simgen.worker import Report, Reports, Worker
+from simgen.config.corpus import Config
+from simgen.run.cluster import node_gpus
+from simgen.run.fingerprint import check_environments
+from simgen.run.plan import Job
+from simgen.run.worker import Report, Reports, Worker
 from trajectories.errors import InputError
 
 

@@ -14,8 +14,8 @@ from shards.clip import Clip, clip_key, describe
 from shards.manifest import Shard, Split
 from shards.store import Store
 from shards.tar import ShardWriter
-from simgen.config import Config
-from simgen.plan import Job, environment_numbers, world_seed
+from simgen.config.corpus import Config
+from simgen.run.plan import Job, environment_numbers, world_seed
 from trajectories.camera import Camera
 from trajectories.distributions import stream
 from trajectories.errors import InputError
@@ -44,7 +44,7 @@ class Worker:
         config = self.config
         embedded = all(environment.simulator == "embedded" for environment in config.environments)
         if config.device == "cuda" and embedded and sum(len(job.indices) for job in jobs) > config.shard_size:
-            from simgen.gpu_pool import GpuPool, gpu_processes
+            from simgen.run.gpu_pool import GpuPool, gpu_processes
 
             self._gpu_pool = self._gpu_pool or GpuPool(config, min(gpu_processes(self.gpus), len(jobs)))
             yield from self._gpu_pool.write_all(store, jobs)
@@ -92,7 +92,7 @@ class Worker:
         config, kind = self.config, environment.simulator
         if kind not in self.simulators:
             if kind == "embedded" and config.device == "cuda":
-                from simgen.render.cuda_simulator import CudaSimulator
+                from simgen.render.cuda.simulator import CudaSimulator
 
                 self.simulators[kind] = CudaSimulator(config.camera, config.outputs)
             else:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simgen.render.clearance import clearance
+from simgen.render.cpu.raster import SET_UP_ROWS, as_image, new_target, rasterise
+from simgen.render.cpu.resolve import FLOATS, WORDS, Surfaces, new_fragments, resolve
 from simgen.render.lanes import LANES, aligned
 from simgen.render.layout import CENTRE, RADIUS, DrawList
 from simgen.render.light import Light, light_for, sun_view
 from simgen.render.packing import Packed
-from simgen.render.raster import SET_UP_ROWS, as_image, new_target, rasterise
-from simgen.render.resolve import FLOATS, WORDS, Surfaces, new_fragments, resolve
 from simgen.render.samples import soften
 from simgen.render.selection import select
 from simgen.render.weather import with_weather
@@ -66,7 +66,7 @@ class Renderer:
         self.shadow_side = 4 * math.ceil(min(max(2 * min(camera.focal, camera.width * 0.29), 16), 512))
         self.shadows = aligned(2 * self.shadow_side**2, f32)
         square = new_target(self.shadow_side, self.shadow_side, multisampled=False)
-        self.shadow_maps = [square._replace(nearness=half) for half in np.split(self.shadows, 2)]
+        self.shadow_maps = [square._replace(inverse_depth=half) for half in np.split(self.shadows, 2)]
         self.fragments = new_fragments(camera.width)
         self.scratch = aligned(SET_UP_ROWS * LANES, f32)
         self.floats, self.words = np.zeros(0, f32), np.zeros(0, np.int32)
@@ -119,7 +119,7 @@ class Renderer:
             class_of = np.append(shot.world.classes.reshape(-1, LANES)[packs], np.uint8(0))  # id -1 is the sky
         for frame, view in enumerate(shot.views):
             rasterise(shot.world.geometry, items, view, self.focal, f32(0), target, self.scratch)
-            depth[frame] = as_image(target, target.nearness)
+            depth[frame] = as_image(target, target.inverse_depth)
             if classes is not None:
                 classes[frame] = as_image(target, class_of[target.ids])
         with np.errstate(divide="ignore"):

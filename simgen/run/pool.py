@@ -18,10 +18,10 @@ from typing import Any, Literal
 
 from shards.manifest import Shard
 from shards.store import Store
-from simgen.actor import Actor
-from simgen.config import Config
-from simgen.plan import Job
-from simgen.worker import Report, Reports
+from simgen.config.corpus import Config
+from simgen.run.actor import Actor
+from simgen.run.plan import Job
+from simgen.run.worker import Report, Reports
 from trajectories.errors import InputError, RunError
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 from unittest import mock
 
-from simgen.ray_folder import RayFolder
+from simgen.run.ray_folder import RayFolder
 from trajectories.errors import InputError
 
 OBJECT_STORE_BYTES = 80 * 2**20  # near Ray's least: pixels never pass through it

@@ -1,0 +1,1 @@
+"""Drawing on the CPU, 16 triangles or fragments at a time."""

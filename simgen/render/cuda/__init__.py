@@ -1,0 +1,1 @@
+"""Drawing on an NVIDIA GPU, a batch of clips at a time."""

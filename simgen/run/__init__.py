@@ -1,0 +1,1 @@
+"""A generation run: the plan, the workers, and Ray."""
