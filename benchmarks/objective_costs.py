@@ -19,11 +19,11 @@ from shards.dataset import ClipDataset
 from shards.stream import ClipStream
 from simgen.config.overrides import parse_assignments
 from train.hardware import Ranks, pick_device
-from train.labels import Labels, hide
-from train.objective import Epoch, Task
 from train.objectives import OBJECTIVES
+from train.objectives.base import Epoch, Task
+from train.objectives.parts.labels import Labels, hide
+from train.run.step import WARM_UP_CALLS, Stepper
 from train.settings import TrainSettings
-from train.step import WARM_UP_CALLS, Stepper
 
 NAMES = ("classification", "instance_recognition", "local_aggregation", "label_propagation", "deep_cluster")
 

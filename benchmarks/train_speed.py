@@ -20,7 +20,7 @@ from shards.dataset import ClipDataset
 from simgen.config.overrides import parse_assignments
 from train.hardware import Ranks, pick_device
 from train.loop import Trainer
-from train.run import RunFolder
+from train.run.folder import RunFolder
 from train.settings import TrainSettings
 
 

@@ -17,9 +17,9 @@ from dorsalnet.behaviour import Consistency, i2n, read_trials
 from shards.classes import class_labels, class_names
 from shards.images import UNLABELLED, Dataset, open_split
 from shards.store import Location
-from train.linear_probe import central_features, open_subject
+from train.evaluation.features import central_features, open_subject
+from train.evaluation.report import number, table
 from train.progress import Watcher
-from train.report import number, table
 from trajectories.errors import InputError
 from trajectories.settings import tidy
 

@@ -1,28 +1,23 @@
 """How well a linear decoder reads self-motion from each frozen layer of any model."""
 
-import copy
 import itertools
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dorsalnet.analyses.baselines import open_model
-from dorsalnet.analyses.pooling import central_mean
-from dorsalnet.analyses.subject import Subject
 from dorsalnet.bins import COUNT, TARGETS, Bins
-from shards.images import Dataset, open_clips
+from shards.images import open_clips
 from shards.store import Location
-from train.evaluation import Evaluation, each_once
-from train.hardware import pick_device
+from train.evaluation.features import central_features, open_subject
+from train.evaluation.report import number, table
+from train.evaluation.scores import Evaluation
 from train.metrics import cross_entropy, error
 from train.progress import Watcher
-from train.report import number, table
 from trajectories.motion import LABELS
 from trajectories.settings import tidy
 
@@ -97,28 +92,6 @@ def linear_probe(
         entropies = dict(zip(TARGETS, cross_entropy(logits, bins, scored.labels).T, strict=True))
         evaluations[name] = Evaluation(scored.labels, estimates, entropies, bins, scored.environments, split, notes)
     return LinearProbe(evaluations, losses)
-
-
-def open_subject(model: nn.Module | Location, layers: Iterable[str] | None, device: str) -> Subject:
-    """Some layers of a model, which is opened or else copied, on a device."""
-    opened = copy.deepcopy(model) if isinstance(model, nn.Module) else open_model(model)
-    return Subject(opened.to(pick_device(device)), layers)
-
-
-def central_features(
-    subject: Subject, datasets: Mapping[str, Dataset], watch: Watcher | None
-) -> dict[str, dict[str, Tensor]]:
-    """By split and layer, (clips, channels): the central mean of the middle frame, as DorsalNet's head reads it."""
-    features, done, total = {}, 0, sum(map(len, datasets.values()))
-    for split, dataset in datasets.items():
-        parts = []
-        for batch in each_once(dataset, subject.device):
-            parts.append(subject.read(batch["rgb"], lambda layer: central_mean(layer[:, :, layer.shape[2] // 2])))
-            done += len(batch["rgb"])
-            if watch:
-                watch(done, total, "")
-        features[split] = {name: torch.from_numpy(np.concatenate([part[name] for part in parts])) for name in parts[0]}
-    return features
 
 
 @torch.enable_grad()

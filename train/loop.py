@@ -18,20 +18,20 @@ from dorsalnet.weights import BEST
 from shards.dataset import Batch
 from shards.store import Location
 from shards.stream import ClipStream
-from train.curriculum import labelled_keys, make_stages, open_splits
 from train.hardware import Ranks, join_ranks, pick_device, seed_generators
-from train.objective import Epoch, Objective
-from train.optimiser import learning_rate
+from train.objectives.base import Epoch, Objective
 from train.progress import Watcher
-from train.run import LAST, RunFolder, State
+from train.run.curriculum import labelled_keys, make_stages, open_splits
+from train.run.folder import LAST, RunFolder, State
+from train.run.optimiser import learning_rate
+from train.run.step import Stepper
 from train.settings import TrainSettings
-from train.step import Stepper
 from trajectories.distributions import stream
 from trajectories.errors import InputError, RunError
 
 log = logging.getLogger(__name__)
 
-LOOK_STEPS = 10  # between looks at the clock and for a signal
+POLL_STEPS = 10  # between looks at the clock and for a signal
 RECORD_STEPS = 50
 CHECKPOINT_SECONDS = 60.0
 
@@ -110,7 +110,7 @@ class Trainer:
                     ended = batches.step == 0
                     if ended or state.step % RECORD_STEPS == 0:
                         self._record(rate, validate=ended)
-                    if ended or state.step % LOOK_STEPS == 0:
+                    if ended or state.step % POLL_STEPS == 0:
                         stop = ranks.anyone(signalled.is_set()) and state.step < self.steps
                         if ended or stop or time.monotonic() - saved > CHECKPOINT_SECONDS:
                             self._save()

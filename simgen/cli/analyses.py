@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simgen.cli.app import MODELS, Assignments, ConfigFile, Device, Model, app
+from simgen.cli.app import MODELS, Assignments, ConfigFile, Device, ModelName, app
 from simgen.cli.running import import_train
 from trajectories.errors import InputError
 
@@ -27,7 +27,7 @@ Layers = Annotated[
 
 @app.command()
 def probe(
-    model: Model,
+    model: ModelName,
     out: Folder,
     layers: Layers = None,
     reverse_correlation: Annotated[
@@ -81,7 +81,7 @@ def probe(
 
 @app.command()
 def features(
-    model: Model,
+    model: ModelName,
     video: Annotated[Path, typer.Argument(metavar="VIDEO", help="A video, or frames in .npy, .npz, .h5 or .mat.")],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A .npz, .h5 or .mat file.")],
     layers: Layers = None,
@@ -170,7 +170,7 @@ def _names(layers: list[str] | None) -> list[str]:
 
 
 def _print_table(head: list[str], rows: list[list]) -> None:
-    from train.report import table
+    from train.evaluation.report import table
 
     cells = [
         [f"{cell:z.3f}".replace("nan", "-") if isinstance(cell, float) else str(cell) for cell in row] for row in rows

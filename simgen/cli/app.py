@@ -59,7 +59,7 @@ MODELS = (
     "gabor-no-motion, motionnet, r3d_18, mc3_18, r2plus1d_18."
 )
 
-Model = Annotated[str, typer.Argument(metavar="MODEL", help=MODELS)]
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=MODELS)]
 Corpus = Annotated[str, typer.Argument(metavar="CORPUS", help="The corpus's folder or bucket URL.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML configuration.")]

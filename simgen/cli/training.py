@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from simgen.cli.app import Assignments, ConfigFile, Corpus, Device, Model, app
+from simgen.cli.app import Assignments, ConfigFile, Corpus, Device, ModelName, app
 from simgen.cli.running import import_train, progress, resumable
 from trajectories.errors import InputError
 
@@ -40,7 +40,7 @@ def train(
 
 @app.command()
 def evaluate(
-    model: Model,
+    model: ModelName,
     corpus: Corpus,
     split: Annotated[str, typer.Option(metavar="NAME", help="train, val or test.")] = "test",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
@@ -62,7 +62,8 @@ def evaluate(
     """Score a model on every clip of a split, in rad, rad/s and m/s."""
     import_train()
     from dorsalnet.weights import BEST
-    from train import evaluation, report
+    from train import evaluation
+    from train.evaluation import report
 
     if plot and plot.suffix.lower() not in report.PICTURES:
         raise InputError(f"--plot takes a file that ends in {', '.join(report.PICTURES)}, not {plot}.")
@@ -96,7 +97,7 @@ def evaluate(
 
 @app.command()
 def consistency(
-    model: Model,
+    model: ModelName,
     corpus: Corpus,
     trials: Annotated[Path, typer.Argument(metavar="TRIALS", help="A CSV file: image, distractor, choice.")],
     split: Annotated[str, typer.Option(metavar="NAME", help="Where the trials' images are: val or test.")] = "test",
@@ -106,7 +107,8 @@ def consistency(
 ) -> None:
     """Compare a model's mistakes on images with subjects' (i2n)."""
     import_train()
-    from train import class_probe, report
+    from train import class_probe
+    from train.evaluation import report
 
     with progress() as watch:
         found = class_probe.consistency(model, corpus, trials, split, layer=layer, device=device, watch=watch)

@@ -188,7 +188,7 @@ def test_cuda_graphs_take_the_same_steps_as_plain_calls(corpus, tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         train(corpus, tmp_path / "graphed", settings, lambda *_: signal.raise_signal(signal.SIGTERM))
     train(corpus, tmp_path / "graphed")
-    monkeypatch.setattr("train.step.Graphed", lambda function: function)
+    monkeypatch.setattr("train.run.step.Graphed", lambda function: function)
     train(corpus, tmp_path / "plain", settings)
     graphed, plain = (safetensors.torch.load(weights(tmp_path / name)[0]) for name in ("graphed", "plain"))
     head = "head.read.3.weight" if "head" in extra else "head.weight"

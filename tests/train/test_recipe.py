@@ -11,14 +11,14 @@ from dorsalnet import TARGETS, Bins
 from shards.dataset import ClipDataset
 from shards.stream import ClipStream
 from tests.train.synthetic import make_corpus
-from train import augment
 from train.hardware import Ranks
-from train.objective import Task
 from train.objectives import self_motion
+from train.objectives.base import Task
+from train.objectives.parts import augment
 from train.objectives.self_motion import SIDED, SelfMotion
-from train.optimiser import learning_rate, orthogonalise
+from train.run.optimiser import learning_rate, orthogonalise
+from train.run.step import Stepper
 from train.settings import TrainSettings
-from train.step import Stepper
 from trajectories.motion import Motion
 
 
@@ -65,7 +65,7 @@ def test_clips_and_labels_are_mirrored_together(corpus, monkeypatch):
         assert torch.equal(labels, torch.where(flipped & (target in SIDED), -batch[target], batch[target]))
 
 
-def test_a_lopsided_corpus_is_not_mirrored(tmp_path):
+def test_an_asymmetric_corpus_is_not_mirrored(tmp_path):
     corpus = make_corpus(tmp_path, 100, 0, 0, motion={"heading_yaw_deg": {"normal": [30, 20]}})
     assert not SelfMotion(Task(TrainSettings(), ClipDataset(corpus), None, Ranks(torch.device("cpu")), 1)).mirror
 

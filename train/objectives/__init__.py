@@ -1,6 +1,6 @@
 """The objectives, by the name that a configuration gives them."""
 
-from train.objective import Objective
+from train.objectives.base import Objective
 from train.objectives.classification import Classification
 from train.objectives.colorization import Colorization
 from train.objectives.cpc import PredictiveCoding

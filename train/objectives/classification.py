@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from shards.dataset import Batch
-from train.classifying import Classifying
-from train.labels import cycle
+from train.objectives.parts.classifying import ClassObjective
+from train.objectives.parts.labels import cycle
 
 
-class Classification(Classifying):
+class Classification(ClassObjective):
     labelled = 1.0
 
     def loss(self, batch: Batch) -> Tensor:

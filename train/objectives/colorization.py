@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from dorsalnet.colour import lab
 from shards.dataset import Batch
-from train.objective import Epoch, Objective, Task
-from train.views import MILD_AREA, sample, windows
+from train.objectives.base import Epoch, Objective, Task
+from train.objectives.parts.views import MILD_AREA, sample, windows
 
 STRIDE = 8  # pixels between the places that are scored
 BIN, NEAREST, SD = 10.0, 5, 5.0  # lengths are in units of a and b

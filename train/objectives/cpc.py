@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shards.dataset import Batch
-from train.objective import Objective, Task, float32
-from train.views import MILD_AREA, recolour, sample, windows
+from train.objectives.base import Objective, Task, float32
+from train.objectives.parts.views import MILD_AREA, recolour, sample, windows
 from trajectories.errors import InputError
 
 BLOCK, MAX_BLOCKS, AHEAD = 2, 8, 2  # frames in a block, blocks used, and blocks predicted

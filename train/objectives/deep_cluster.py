@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shards.dataset import Batch
-from train.kmeans import kmeans
-from train.objective import Epoch, Objective, Task
-from train.views import STRONG_AREA, view
+from train.objectives.base import Epoch, Objective, Task
+from train.objectives.parts.kmeans import kmeans
+from train.objectives.parts.views import STRONG_AREA, view
 
-CLUSTER_SIZE, FEWEST_CLUSTERS, MAX_COMPONENTS = 128, 50, 256
+CLUSTER_SIZE, MIN_CLUSTERS, MAX_COMPONENTS = 128, 50, 256
 
 
 class DeepCluster(Objective):
@@ -17,7 +17,7 @@ class DeepCluster(Objective):
         super().__init__(task)
         self.model = task.model(colour="sobel")  # or else the clusters would be of mean colour
         count = len(task.training)
-        usual = max(min(FEWEST_CLUSTERS, count // 4), count // CLUSTER_SIZE, 2)
+        usual = max(min(MIN_CLUSTERS, count // 4), count // CLUSTER_SIZE, 2)
         self.head = nn.Linear(self.model.backbone.width, task.settings.clusters or usual)
         self.clusters, self.weights = nn.Buffer(torch.zeros(count, dtype=torch.long)), nn.Buffer(torch.ones(count))
         self.agreement = nn.Buffer(torch.zeros(()))

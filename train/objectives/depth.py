@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shards.dataset import Batch
-from train.objective import Epoch, Objective, Task
-from train.views import MILD_AREA, recolour, sample, windows
+from train.objectives.base import Epoch, Objective, Task
+from train.objectives.parts.views import MILD_AREA, recolour, sample, windows
 
 STRIDE, HIDDEN = 4, 32
 

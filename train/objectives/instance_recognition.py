@@ -4,17 +4,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from shards.dataset import Batch
-from train.memory import Remembering
-from train.objective import Task
-from train.views import STRONG_AREA, view
+from train.objectives.base import Task
+from train.objectives.parts.memory_bank import MemoryBankObjective
+from train.objectives.parts.views import STRONG_AREA, view
 
 
-class InstanceRecognition(Remembering):
+class InstanceRecognition(MemoryBankObjective):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.model = task.model()
-        self.remember(task)
+        self.add_bank(task)
 
     def loss(self, batch: Batch) -> Tensor:
         clips = view(self.model.middle(batch["rgb"]), self.task.settings, STRONG_AREA)
-        return F.cross_entropy(self.recall(self.model.pooled(clips)), batch["index"])
+        return F.cross_entropy(self.compare_batch(self.model.pooled(clips)), batch["index"])

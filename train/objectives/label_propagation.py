@@ -6,19 +6,19 @@ from torch import Tensor, nn
 
 from shards.dataset import Batch
 from shards.images import UNLABELLED
-from train.classifying import SemiSupervised
-from train.kmeans import chunks
-from train.memory import Remembering, aggregation_loss, blend
-from train.objective import Epoch, Task
+from train.objectives.base import Epoch, Task
+from train.objectives.parts.classifying import SemiSupervised
+from train.objectives.parts.kmeans import chunks
+from train.objectives.parts.memory_bank import MemoryBankObjective, aggregation_loss, blend
 
 MAX_VOTES, MAX_NEIGHBOURS = 10, 50
 
 
-class LabelPropagation(SemiSupervised, Remembering):
+class LabelPropagation(SemiSupervised, MemoryBankObjective):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         assert task.labels
-        self.remember(task)
+        self.add_bank(task)
         count, counts = len(task.training), task.labels.counts
         self.votes = min(MAX_VOTES, int(counts[counts > 0].median()))  # one rare class should not silence the rest
         self.neighbours = min(MAX_NEIGHBOURS, max(1, count // (4 * int(counts.count_nonzero()))))
@@ -29,7 +29,7 @@ class LabelPropagation(SemiSupervised, Remembering):
         features, guesses = self.model.pooled(self.view(batch)), self.guesses[batch["index"]]
         assert self.model.classifier
         losses = F.cross_entropy(self.model.classifier(features).float(), guesses, reduction="none")
-        losses = losses + aggregation_loss(self.recall(features), self.guesses == guesses[:, None])
+        losses = losses + aggregation_loss(self.compare_batch(features), self.guesses == guesses[:, None])
         return (self.confidence[batch["index"]] * losses).mean()
 
     def on_epoch_start(self, epoch: Epoch) -> None:

@@ -4,19 +4,19 @@ import torch
 from torch import Tensor, nn
 
 from shards.dataset import Batch
-from train.kmeans import kmeans
-from train.memory import Remembering, aggregation_loss
-from train.objective import Epoch, Task
-from train.views import STRONG_AREA, view
+from train.objectives.base import Epoch, Task
+from train.objectives.parts.kmeans import kmeans
+from train.objectives.parts.memory_bank import MemoryBankObjective, aggregation_loss
+from train.objectives.parts.views import STRONG_AREA, view
 
 CLUSTERINGS, CLUSTER_SIZE, MAX_NEIGHBOURS = 3, 40, 4096
 
 
-class LocalAggregation(Remembering):
+class LocalAggregation(MemoryBankObjective):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.model = task.model()
-        self.remember(task)
+        self.add_bank(task)
         count = len(task.training)
         self.neighbours = min(MAX_NEIGHBOURS, max(2, count // 4))
         self.cluster_count = task.settings.clusters or max(8, count // CLUSTER_SIZE)
@@ -26,7 +26,7 @@ class LocalAggregation(Remembering):
 
     def loss(self, batch: Batch) -> Tensor:
         clips = view(self.model.middle(batch["rgb"]), self.task.settings, STRONG_AREA)
-        similarities = self.recall(self.model.pooled(clips))
+        similarities = self.compare_batch(self.model.pooled(clips))
         background, close = neighbourhood(similarities, self.clusters, batch["index"], self.neighbours)
         self.just_stranded[0].copy_((~close.any(1)).sum())
         self.just_stranded[1].fill_(len(close))

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from shards.dataset import Batch
 from shards.images import UNLABELLED
-from train.classifying import SemiSupervised
-from train.objective import Objective, Task
+from train.objectives.base import Objective, Task
+from train.objectives.parts.classifying import SemiSupervised
 
 MAX_DECAY, KL_WEIGHT = 0.99, 10.0
 RAMP, MEMORY = 0.1, 0.01  # of the stage. In a short one, a teacher with a longer memory holds the student back
@@ -26,9 +26,9 @@ class MeanTeacher(SemiSupervised):
         self.model.requires_grad_(False)
         usual = int(task.labels.counts.count_nonzero()) ** 0.5 * task.labels.classes
         usual = KL_WEIGHT if task.settings.divergence == "kl" else usual
-        self.most_weight = usual if task.settings.consistency is None else task.settings.consistency
+        self.max_weight = usual if task.settings.consistency is None else task.settings.consistency
         self.decay = min(MAX_DECAY, 1 - 1 / max(2, MEMORY * task.steps))
-        self.weight = nn.Buffer(torch.tensor(self.most_weight * ramp(0)))
+        self.weight = nn.Buffer(torch.tensor(self.max_weight * ramp(0)))
 
     def loss(self, batch: Batch) -> Tensor:
         with torch.no_grad():
@@ -43,7 +43,7 @@ class MeanTeacher(SemiSupervised):
 
     def after_step(self, batch: Batch, step: int) -> None:
         average(self.model, self.student, step, self.decay)
-        self.weight.fill_(self.most_weight * ramp(step / (RAMP * self.task.steps)))
+        self.weight.fill_(self.max_weight * ramp(step / (RAMP * self.task.steps)))
 
 
 def disagreement(logits: Tensor, taught: Tensor, divergence: str) -> Tensor:

@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shards.dataset import Batch
-from train.objective import Objective, Task
-from train.views import recolour
+from train.objectives.base import Objective, Task
+from train.objectives.parts.views import recolour
 from trajectories.errors import InputError
 
 PATCH = 2 / 7  # of the frame's shorter side: 32 pixels of 112
-SMALLEST_FRAME, HIDDEN = 14, 256
+MIN_SIDE, HIDDEN = 14, 256
 CORNERS = tuple(product((0, 1), repeat=2))
 OFFSETS = tuple(offset for offset in product((-1, 0, 1), repeat=2) if any(offset))
 """The classes, as (down, right)."""
@@ -27,8 +27,8 @@ class RelativePosition(Objective):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         side = min(task.training.camera.height, task.training.camera.width)
-        if side < SMALLEST_FRAME:
-            raise InputError(f"relative_position needs frames of {SMALLEST_FRAME} pixels or more a side, not {side}.")
+        if side < MIN_SIDE:
+            raise InputError(f"relative_position needs frames of {MIN_SIDE} pixels or more a side, not {side}.")
         self.model, self.patch = task.model(), round(PATCH * side)
         width = self.model.backbone.width
         self.head = nn.Sequential(nn.Linear(2 * width, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, len(OFFSETS)))

@@ -11,15 +11,15 @@ from dorsalnet import TARGETS, Bins, DorsalNet
 from dorsalnet.bins import COUNT
 from dorsalnet.centre import centre
 from shards.dataset import Batch
-from train import augment
 from train.metrics import cross_entropy, difference, error
-from train.objective import Objective, Task, float32
+from train.objectives.base import Objective, Task, float32
+from train.objectives.parts import augment
 from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
 
 SIDED = ("heading_yaw", "yaw_rate")  # the labels whose sign a mirror changes
-LOPSIDED = 4.0  # standard errors
+MAX_ASYMMETRY = 4.0  # standard errors
 PRIOR_CLIPS = 20_000
 
 
@@ -124,4 +124,4 @@ def _symmetric(labels: Tensor) -> bool:
     Counted from the smallest magnitude up, their signs are then a fair random walk.
     """
     signs = labels[labels.abs().argsort(stable=True)].sign()
-    return bool(signs.cumsum(0).abs().max() <= LOPSIDED * math.sqrt(len(labels)))
+    return bool(signs.cumsum(0).abs().max() <= MAX_ASYMMETRY * math.sqrt(len(labels)))

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from tests.train.objectives.scenes import make_images, make_scenes
-from train.curriculum import make_stages, open_splits
 from train.hardware import Ranks
+from train.run.curriculum import make_stages, open_splits
 from train.settings import TrainSettings
 
 

@@ -15,13 +15,13 @@ from torch import nn, tensor
 
 from dorsalnet.colour import lab, lightness, sobel
 from shards.stream import ClipStream
-from train import views
-from train.kmeans import kmeans
-from train.labels import cycle, hide
-from train.memory import aggregation_loss, blend
-from train.objective import Epoch
 from train.objectives import colorization, cpc, deep_cluster, depth, label_propagation, mean_teacher
+from train.objectives.base import Epoch
 from train.objectives.local_aggregation import neighbourhood
+from train.objectives.parts import views
+from train.objectives.parts.kmeans import kmeans
+from train.objectives.parts.labels import cycle, hide
+from train.objectives.parts.memory_bank import aggregation_loss, blend
 from train.objectives.relative_position import OFFSETS, PAIRS
 from train.settings import TrainSettings
 

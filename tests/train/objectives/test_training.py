@@ -23,10 +23,10 @@ from train import loop
 from train.evaluation import evaluate
 from train.linear_probe import linear_probe
 from train.loop import train
-from train.objective import Epoch
 from train.objectives import OBJECTIVES
+from train.objectives.base import Epoch
+from train.run.step import Stepper
 from train.settings import ObjectiveName, TrainSettings
-from train.step import Stepper
 from trajectories.errors import InputError
 
 QUICK = {"batch_size": 8, "device": "cpu", "labelled": 0.5}  # 3 steps an epoch, of 8, 8 and 7 clips
@@ -119,7 +119,7 @@ def test_cuda_graphs_take_the_same_steps_as_plain_calls(scenes, tmp_path, monkey
     train(scenes, tmp_path / "usual", settings)
     settings |= {"precision": "float32", "learning_rate": 1e-6}  # so that rounding does not grow
     train(scenes, tmp_path / "graphed", settings)
-    monkeypatch.setattr("train.step.Graphed", lambda function: function)
+    monkeypatch.setattr("train.run.step.Graphed", lambda function: function)
     train(scenes, tmp_path / "plain", settings)
     graphed, plain = (metrics(tmp_path / run)[-1]["train_loss"] for run in ("graphed", "plain"))
     assert graphed == pytest.approx(plain, rel=0.05)
@@ -130,7 +130,7 @@ def test_cuda_graphs_take_the_same_steps_as_plain_calls(scenes, tmp_path, monkey
 @pytest.mark.parametrize("backbone", BACKBONES)
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_resuming_is_exact(scenes, tmp_path, monkeypatch, thin, name, backbone):
-    monkeypatch.setattr(loop, "LOOK_STEPS", 1)
+    monkeypatch.setattr(loop, "POLL_STEPS", 1)
     settings = QUICK | {"objective": name, "backbone": backbone, "epochs": 2, "warm_up": 0, "recluster_every": 1}
     train(scenes, tmp_path / "whole", settings)
     with pytest.raises(KeyboardInterrupt):
@@ -141,7 +141,7 @@ def test_resuming_is_exact(scenes, tmp_path, monkeypatch, thin, name, backbone):
 
 
 def test_a_curriculum_resumes_at_and_between_its_boundaries(scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "LOOK_STEPS", 1)
+    monkeypatch.setattr(loop, "POLL_STEPS", 1)
     train(scenes, tmp_path / "whole", QUICK | stages(*CURRICULUM))
     train(scenes, tmp_path / "cut", QUICK | stages(*CURRICULUM[:2]))
     for clips in (46 + 8, 69 + 8):  # within the third stage and the fourth

@@ -11,8 +11,8 @@ from torch import Tensor
 from dorsalnet.allocator import keep_freed_memory
 from shards.dataset import Batch
 from train.hardware import Ranks, has_bfloat16
-from train.objective import Objective, Task
-from train.optimiser import make_optimisers
+from train.objectives.base import Objective, Task
+from train.run.optimiser import make_optimisers
 from train.settings import TrainSettings
 
 WARM_UP_CALLS = 3

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 
-from train.evaluation import Evaluation, unwrapped
+from train.evaluation.scores import Evaluation, unwrapped
 from trajectories.motion import LABELS
 
 UNITS = {"heading_yaw": "rad", "heading_pitch": "rad", "yaw_rate": "rad/s", "pitch_rate": "rad/s", "speed": "m/s"}

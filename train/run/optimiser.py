@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from train.objective import Objective
+from train.objectives.base import Objective
 from train.settings import TrainSettings
 
 WARM_UP = 0.03  # of the run

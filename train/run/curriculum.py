@@ -10,9 +10,9 @@ from shards.classes import class_labels, class_names
 from shards.images import Dataset, open_split
 from shards.store import Location
 from train.hardware import Ranks, seed_generators
-from train.labels import Labels, hide
-from train.objective import Objective, Task
 from train.objectives import OBJECTIVES
+from train.objectives.base import Objective, Task
+from train.objectives.parts.labels import Labels, hide
 from train.objectives.self_motion import SelfMotion
 from train.settings import TrainSettings
 from trajectories.errors import InputError

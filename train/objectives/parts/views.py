@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from train.objective import float32
+from train.objectives.base import float32
 from train.settings import TrainSettings
 
 WIDEST = 4 / 3  # a window's shape, against the frame's

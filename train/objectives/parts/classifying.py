@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 from shards.dataset import Batch
 from shards.images import UNLABELLED
-from train.labels import cycle
-from train.objective import Objective, Task
-from train.views import MILD_AREA, recolour, sample, windows
+from train.objectives.base import Objective, Task
+from train.objectives.parts.labels import cycle
+from train.objectives.parts.views import MILD_AREA, recolour, sample, windows
 
 HUE_SHARE = 0.25
 
 
-class Classifying(Objective):
+class ClassObjective(Objective):
     """An objective that sees some class labels, and whose model has a classifier."""
 
     def __init__(self, task: Task) -> None:
@@ -36,7 +36,7 @@ class Classifying(Objective):
         return {"accuracy": (self.model.classify(batch["rgb"]).argmax(1) == truth)[truth != UNLABELLED].float()}
 
 
-class SemiSupervised(Classifying):
+class SemiSupervised(ClassObjective):
     """At 3%, most batches would hold one label or none. So labelled clips are added, to make a quarter of each."""
 
     labelled = 0.03

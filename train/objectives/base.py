@@ -14,7 +14,7 @@ from dorsalnet.model import Colour
 from shards.dataset import Batch
 from shards.images import Dataset
 from train.hardware import Ranks
-from train.labels import Labels
+from train.objectives.parts.labels import Labels
 from train.settings import TrainSettings
 
 

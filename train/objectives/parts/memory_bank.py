@@ -5,13 +5,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shards.dataset import Batch
-from train.objective import Epoch, Objective, Task, float32
+from train.objectives.base import Epoch, Objective, Task, float32
 
 DIMENSIONS = 128
 MOMENTUM = 0.5
 
 
-class Remembering(Objective):
+class MemoryBankObjective(Objective):
     """An objective that keeps a running embedding of every training clip. The bank is the same on every rank."""
 
     projection: nn.Linear
@@ -19,7 +19,7 @@ class Remembering(Objective):
     filled: Tensor
     recent: Tensor
 
-    def remember(self, task: Task) -> None:
+    def add_bank(self, task: Task) -> None:
         """Add the projection and the bank, once there is a model."""
         self.projection = nn.Linear(self.model.backbone.width, DIMENSIONS)
         self.bank, self.filled = nn.Buffer(torch.zeros(len(task.training), DIMENSIONS)), nn.Buffer(torch.tensor(False))
@@ -34,7 +34,7 @@ class Remembering(Objective):
         with float32(embeddings):
             return embeddings / self.task.settings.temperature @ self.bank.T
 
-    def recall(self, features: Tensor) -> Tensor:
+    def compare_batch(self, features: Tensor) -> Tensor:
         """The similarities of a training batch, whose embeddings are kept until the step has been taken."""
         embeddings = self.project(features)
         self.recent[: len(embeddings)] = embeddings.detach()
@@ -47,7 +47,7 @@ class Remembering(Objective):
 
     def inherit(self, previous: Objective) -> None:
         super().inherit(previous)
-        if isinstance(previous, Remembering):
+        if isinstance(previous, MemoryBankObjective):
             self.projection.load_state_dict(previous.projection.state_dict())
             self.bank.copy_(previous.bank)
             self.filled.fill_(True)

@@ -1,0 +1,90 @@
+"""A model's errors on a split of a corpus, in physical units."""
+
+import copy
+import logging
+import math
+
+import torch
+
+from dorsalnet import TARGETS, Model
+from dorsalnet.allocator import keep_freed_memory
+from dorsalnet.analyses.baselines import open_model
+from dorsalnet.centre import FRAMES
+from shards.images import open_clips
+from shards.store import Location
+from train.evaluation.features import each_once
+from train.evaluation.scores import Evaluation
+from train.hardware import pick_device
+from train.metrics import cross_entropy
+from train.progress import Watcher
+from trajectories.camera import Camera
+from trajectories.errors import InputError
+from trajectories.motion import LABELS
+
+log = logging.getLogger(__name__)
+
+CAMERA_WORDS = {
+    "fov_deg": "field of view (degrees)",
+    "fps": "frame rate",
+    "width": "width",
+    "height": "height",
+}
+
+
+def evaluate(
+    model: Model | Location,
+    corpus: Location,
+    split: str = "test",
+    *,
+    device: str = "auto",
+    watch: Watcher | None = None,
+) -> Evaluation:
+    """Run a model, or the one that a path or built-in name stands for, on every clip of a split once."""
+    place = pick_device(device)
+    keep_freed_memory()
+    opened = copy.deepcopy(model) if isinstance(model, Model) else open_model(model)
+    if not isinstance(opened, Model) or opened.head is None:
+        raise InputError("This model has no self-motion head. Score its layers with --linear-probe.")
+    model = opened.eval().to(place)
+    dataset = open_clips(corpus, split)
+    camera, bins = dataset.camera, model.spec.bins
+    batches = each_once(dataset, place)
+    scores = torch.empty(len(dataset), 2, len(TARGETS), device=place)
+    with torch.no_grad():
+        for batch in batches:
+            logits = model(batch["rgb"])
+            estimates = torch.stack(list(model.decode(logits).values()), 1)
+            scores[batch["index"]] = torch.stack([estimates, cross_entropy(logits, bins, batch)], 1)
+            if watch:
+                watch(batches.clips_done, len(dataset), "")
+    notes = caveats(model, camera)
+    for name in LABELS:
+        if outside := int((~bins[name].holds(dataset.labels[name])).sum()):
+            notes.append(
+                f"{outside:,} clips have a {name} beyond what the model can answer. They count in MAE and r, and are "
+                "left out of cross-entropy."
+            )
+    for note in notes:
+        log.warning("Note: %s", note)
+    by_target = (dict(zip(TARGETS, part.T, strict=True)) for part in scores.cpu().unbind(1))
+    return Evaluation(
+        dataset.labels, next(by_target), next(by_target), bins, dataset.environments, dataset.split, notes
+    )
+
+
+def caveats(model: Model, camera: Camera) -> list[str]:
+    """What makes a corpus's labels mean something else than the model's answers."""
+    notes = [
+        f"The corpus's {words} is {getattr(camera, key):g}, but the model was trained at {getattr(model, key):g}. "
+        "The same motion then moves the image differently, so expect biased estimates."
+        for key, words in CAMERA_WORDS.items()
+        if not math.isclose(getattr(camera, key), getattr(model, key), rel_tol=1e-4)
+    ]
+    if camera.frames != model.frames and min(camera.frames, model.frames) < FRAMES:
+        notes.append(f"The corpus's clips have {camera.frames} frames, but the model was trained on {model.frames}.")
+    if model.spec.flipped_pitch:
+        notes.append(
+            "These weights learnt heading pitch by the authors' flipped rule, in which a positive pitch travels down. "
+            "Against true labels it correlates negatively."
+        )
+    return notes

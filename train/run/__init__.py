@@ -1,0 +1,1 @@
+"""What the loop drives: a run's folder, its stages, and each step."""
