@@ -5,6 +5,7 @@ import json
 import logging
 from string import Template
 
+from shards.fields import ENTRIES, Array
 from shards.manifest import SPLITS, Manifest
 from shards.store import Store
 
@@ -26,14 +27,19 @@ $splits
 
 ## Each clip
 
-| Member | Content |
-|---|---|
+| Member | Array | Meaning |
+|---|---|---|
 $members
 
-In the JSON, `heading_yaw` and `heading_pitch` (rad) give the direction of travel in the camera's own frame in the
-middle of the clip: (cos p sin y, -sin p, cos p cos y). `yaw_rate` and `pitch_rate` are in rad/s, `speed` in m/s and
-`height` in m. Positive yaw is to the right and positive pitch is up. `poses` are camera-to-world 4x4 matrices. World
-axes are north, east, down, in metres; camera axes are x right, y down, z forward; pixel centres are at whole numbers.
+`KEY.json` has these entries. The labels describe the middle of the clip.
+
+| Entry | Unit | Meaning |
+|---|---|---|
+$entries
+
+For a heading of yaw y and pitch p, the direction of travel in the camera's own frame is (cos p sin y, -sin p,
+cos p cos y). World axes are north, east, down, in metres; camera axes are x right, y down, z forward; pixel centres are
+at whole numbers.
 
 ## Configuration
 
@@ -42,12 +48,6 @@ $config
 The task and its default distributions are from Mineault, Bakhtiari, Richards and Pack, "Your head is there to move you
 around: goal-driven models of the primate dorsal pathway", NeurIPS 2021.
 """)
-
-_OUTPUTS = {
-    "depth": "| `KEY.depth.npy` | T x H x W float32: planar depth in metres at the pixel centre. Sky is +inf |",
-    "flow": "| `KEY.flow.npy` | (T-1) x H x W x 2 float32: (dx, dy) in pixels from frame k to k+1 |",
-    "segmentation": "| `KEY.segmentation.png` | Class ids, stacked top to bottom. The manifest names the classes |",
-}
 
 
 def write_card(store: Store, manifest: Manifest) -> None:
@@ -66,14 +66,14 @@ def _sealed(text: bytes) -> bytes:
     return text + _SEAL + hashlib.sha256(text).hexdigest()[:16].encode() + b" -->\n"
 
 
+def _member_row(array: Array) -> str:
+    stacked = "" if array.field.codec == "npy" else ", with the frames stacked top to bottom in one image"
+    layout = f"{' x '.join(map(str, array.shape))} {array.field.dtype}{stacked}"
+    return f"| `KEY.{array.member}` | {layout} | {array.field.meaning} |"
+
+
 def _card(manifest: Manifest) -> str:
-    camera, codec = manifest.camera, manifest.config.get("codec", "png")
-    layout = "T x H x W x 3 uint8" if codec == "npy" else "The T frames stacked top to bottom, (T*H) x W"
-    members = [
-        f"| `KEY.rgb.{codec}` | {layout}, RGB |",
-        "| `KEY.json` | The labels, `fps`, `intrinsics`, `poses`, `environment` and `conditions` |",
-        *(_OUTPUTS[output] for output in manifest.config.get("outputs", ())),
-    ]
+    camera = manifest.camera
     counts = {split: [shard.clips for shard in manifest.shards if shard.split == split] for split in SPLITS}
     return _PAGE.substitute(
         clips=f"{manifest.clips:,}",
@@ -85,7 +85,8 @@ def _card(manifest: Manifest) -> str:
         version=manifest.version,
         format=manifest.format,
         splits="\n".join(f"| {split} | {sum(clips):,} | {len(clips)} |" for split, clips in counts.items()),
-        members="\n".join(members),
+        members="\n".join(map(_member_row, manifest.arrays.values())),
+        entries="\n".join(f"| `{name}` | {unit} | {meaning} |" for name, (unit, meaning) in ENTRIES.items()),
         # indented, not fenced, so that no name that a user chose can end the block
         config="\n".join(f"    {key}: {json.dumps(value)}" for key, value in manifest.config.items()),
     )

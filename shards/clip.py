@@ -4,15 +4,14 @@ import io
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
 
+from shards.fields import FIELDS, JSON, Codec, field_of
 from trajectories.camera import Camera
 from trajectories.motion import LABELS, Motion
-
-Codec = Literal["png", "jpg", "npy"]
 
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 
@@ -20,11 +19,16 @@ _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMW
 @dataclass(frozen=True)
 class Clip:
     key: str
-    info: dict[str, Any]  # labels, poses and conditions: see `describe`
-    rgb: np.ndarray  # uint8 (T, H, W, 3)
-    depth: np.ndarray | None = None  # float32 (T, H, W)
-    flow: np.ndarray | None = None  # float32 (T-1, H, W, 2)
-    segmentation: np.ndarray | None = None  # uint8 (T, H, W)
+    info: dict[str, Any]
+    """The entries of its JSON: labels, poses and conditions."""
+    arrays: dict[str, np.ndarray]
+    """By the names in `shards.fields.FIELDS`."""
+
+    def __getattr__(self, name: str) -> Any:
+        """`clip.rgb`, `clip.depth` and so on. An output that the clip lacks is None."""
+        if name not in FIELDS:
+            raise AttributeError(f"A clip has no {name!r}")
+        return self.arrays.get(name)
 
 
 def clip_key(split: str, index: int) -> str:
@@ -46,25 +50,22 @@ def describe(
 
 def encode(clip: Clip, codec: Codec) -> dict[str, bytes]:
     """A clip's members, by the part of their name that follows the key."""
-    arrays = {
-        f"rgb.{codec}": clip.rgb,
-        "depth.npy": clip.depth,
-        "flow.npy": clip.flow,
-        "segmentation.png": clip.segmentation,
-    }
-    members = {field: _encode_array(array, field[-3:]) for field, array in arrays.items() if array is not None}
-    return {"json": json.dumps(clip.info, allow_nan=False).encode()} | members
+    members = {JSON: json.dumps(clip.info, allow_nan=False).encode()}
+    for name, array in clip.arrays.items():
+        stored_as = field_of(name, codec).codec
+        members[f"{name}.{stored_as}"] = _encode_array(array, stored_as)
+    return members
 
 
 def decode(key: str, members: Mapping[str, bytes]) -> Clip:
     """The inverse of `encode`. Leave a member out to skip the cost of decoding it."""
-    info = json.loads(members["json"])
+    info = json.loads(members[JSON])
     arrays = {}
-    for field, data in members.items():
-        name, _, codec = field.partition(".")
-        if name in ("rgb", "depth", "flow", "segmentation"):
-            arrays[name] = decode_array(data, codec, len(info["poses"]))
-    return Clip(key, info, **arrays)
+    for member, data in members.items():
+        name, _, codec = member.rpartition(".")
+        if field := FIELDS.get(name.rpartition(".")[2]):
+            arrays[name] = decode_array(data, codec, len(info["poses"]) - field.fewer_frames)
+    return Clip(key, info, arrays)
 
 
 def _encode_array(array: np.ndarray, codec: str) -> bytes:

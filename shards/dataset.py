@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from shards.clip import decode_array
+from shards.fields import clip_arrays
 from shards.manifest import SPLITS, Manifest, Shard
 from shards.store import Location, Store
 from shards.tar import DamagedShard
@@ -36,26 +37,20 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         if self.split not in SPLITS:
             raise InputError(f"There is no split {split!r}. {suggest(self.split, SPLITS)}")
         self.manifest = Manifest.read(self.store)
-        self.camera = camera = self.manifest.camera
+        self.camera = self.manifest.camera
         self.shards = [shard for shard in self.manifest.shards if shard.split == self.split]
         self.splits = tuple(dict.fromkeys(shard.split for shard in self.manifest.shards))
         """The splits that the corpus has."""
         if not self.shards:
             raise InputError(f"{self.store} has no {self.split} clips. Generate it with more clips.")
 
-        size = camera.frames, camera.height, camera.width
-        kinds = {
-            "rgb": ((*size, 3), torch.uint8),
-            "depth": (size, torch.float32),
-            "flow": ((size[0] - 1, *size[1:], 2), torch.float32),
-            "segmentation": (size, torch.uint8),
-        }
         outputs = list(outputs)
         if lacking := [output for output in outputs if output not in self.manifest.config.get("outputs", ())]:
             raise InputError(
                 f"{self.store} has no {lacking[0]}. Generate a corpus with --set 'outputs={json.dumps(outputs)}'."
             )
-        self.arrays = {name: kinds[name] for name in ("rgb", *outputs)}
+        stored = clip_arrays(self.camera, outputs)
+        self.arrays = {name: (array.shape, getattr(torch, array.field.dtype)) for name, array in stored.items()}
         """The shape and type of each array of a clip."""
 
         self._starts = np.cumsum([0] + [shard.clips for shard in self.shards])

@@ -7,11 +7,12 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, ValidationError, computed_field, field_validator, model_validator
 
+from shards.fields import OUTPUTS, Array, Codec, clip_arrays
 from shards.store import Store
 from trajectories.camera import Camera
 from trajectories.errors import InputError
 from trajectories.settings import explain
-from trajectories.simulator import CLASSES, Output
+from trajectories.simulator import CLASSES
 
 VERSION = "0.1.0"
 FORMAT = 1
@@ -61,8 +62,10 @@ class Manifest(BaseModel):
     def _check_config(cls, config: dict[str, Any]) -> dict[str, Any]:
         """The keys that readers rely on. The rest is only ever compared and shown."""
         outputs = config.get("outputs", [])
-        if not (isinstance(outputs, list | tuple) and all(output in get_args(Output) for output in outputs)):
-            raise ValueError(f"outputs should be a list of any of {', '.join(get_args(Output))}")
+        if not (isinstance(outputs, list | tuple) and all(output in OUTPUTS for output in outputs)):
+            raise ValueError(f"outputs should be a list of any of {', '.join(OUTPUTS)}")
+        if config.get("codec", "png") not in get_args(Codec):
+            raise ValueError(f"codec should be one of {', '.join(get_args(Codec))}")
         if not isinstance(config.get("clips", 0), int):
             raise ValueError("clips should be a whole number")
         Camera.parse(config.get("camera", {}))
@@ -87,6 +90,11 @@ class Manifest(BaseModel):
     @property
     def camera(self) -> Camera:
         return Camera.parse(self.config.get("camera", {}))
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """What each clip holds, beside its JSON."""
+        return clip_arrays(self.camera, self.config.get("outputs", ()), self.config.get("codec", "png"))
 
     @property
     def clips(self) -> int:

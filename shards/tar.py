@@ -13,7 +13,8 @@ from contextlib import ExitStack
 from itertools import groupby
 from typing import IO, Any, Self, cast
 
-from shards.clip import Clip, Codec, encode
+from shards.clip import Clip, encode
+from shards.fields import Codec
 from shards.manifest import Shard, Split, shard_name
 from shards.store import Store
 from trajectories.errors import RunError

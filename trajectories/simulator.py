@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,8 @@ from trajectories.collision import Collision
 from trajectories.conditions import Conditions
 from trajectories.settings import Settings
 
-Output = Literal["depth", "flow", "segmentation"]
+Output = str
+"""The name of an array that a clip may have beside its frames. `shards.fields` lists them."""
 
 CLASSES = (
     "sky", "ground", "road", "building", "fence", "foliage", "wood", "vehicle", "pole", "rock",

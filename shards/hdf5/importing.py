@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from shards.clip import Clip, Codec, clip_key, describe
+from shards.clip import Clip, clip_key, describe
 from shards.corpus import writing_corpus
+from shards.fields import Codec, clip_bytes
 from shards.hdf5.layout import COLUMNS, THREADS, Report, read_row
 from shards.hdf5.source import Source, opened, read_sources
 from shards.manifest import SPLITS, Manifest, Shard, Split, shard_name
@@ -68,8 +69,8 @@ def import_corpus(
         split, number, places = jobs[name]
         return write_shard(store, split, number, _clips(places, split, number * shard_size), codec)
 
-    clip_bytes = camera.frames * camera.height * camera.width * (1 if codec == "jpg" else 3)
-    with writing_corpus(store, config, plan, clip_bytes) as writer, ThreadPoolExecutor(THREADS) as pool:
+    room = clip_bytes(camera, codec=codec)
+    with writing_corpus(store, config, plan, room) as writer, ThreadPoolExecutor(THREADS) as pool:
         report(writer.manifest.clips, sum(plan.values()))
         for shard in pool.map(write, [name for name in jobs if name not in writer.kept]):
             writer.add(shard)
@@ -96,7 +97,7 @@ def _clips(places: list[Place], split: Split, first: int) -> Iterator[Clip]:
                 motion, poses = read_row(columns, source.camera.times)
                 info = describe(motion, source.camera, poses, note.environment, note.conditions)
                 info |= {"height": note.height, "source": {"file": source.name, "row": row}}
-                yield Clip(clip_key(split, index), info, videos[row].transpose(0, 2, 3, 1))
+                yield Clip(clip_key(split, index), info, {"rgb": videos[row].transpose(0, 2, 3, 1)})
 
 
 def _digest(sources: list[Source]) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
+from shards.fields import FIELDS, OUTPUTS, Codec, check_outputs, clip_bytes
 from shards.manifest import Split
 from shards.store import Location
 from simgen.config.environments import read_environment
@@ -54,8 +55,8 @@ class Config(Settings):
     clips: int = Field(39_645, ge=1, le=100_000_000, description="In all splits together")
     seed: int = Field(0, ge=0, lt=2**32, description="Another seed gives other motions and other worlds")
     shard_size: int = Field(256, ge=1, le=100_000, description="Clips in a shard")
-    codec: Literal["png", "jpg", "npy"] = Field("png", description="png or npy (lossless), or jpg")
-    outputs: tuple[Output, ...] = Field((), description='Any of "depth", "flow" and "segmentation"')
+    codec: Codec = Field("png", description="png or npy (lossless), or jpg")
+    outputs: tuple[Output, ...] = Field((), description="Any of " + ", ".join(f'"{name}"' for name in OUTPUTS))
     device: Literal["cpu", "cuda"] = Field("cpu", description="What renders the embedded worlds: cpu or cuda")
     splits: Splits = Splits()
     camera: Camera = Camera()
@@ -69,6 +70,12 @@ class Config(Settings):
     def _tidy_outputs(cls, outputs: Any) -> Any:
         words = outputs.split(",") if isinstance(outputs, str) else outputs
         return sorted({tidy(str(word)) for word in words}) if isinstance(words, list | tuple) else outputs
+
+    @field_validator("outputs")
+    @classmethod
+    def _check_outputs(cls, outputs: tuple[Output, ...]) -> tuple[Output, ...]:
+        check_outputs(outputs)
+        return outputs
 
     @field_validator("environments")
     @classmethod
@@ -93,15 +100,14 @@ class Config(Settings):
             raise ValueError(f'A JPEG holds {MAX_JPEG_ROWS:,} rows (frames x height) at most. Use codec = "png".')
         if (seconds := (self.camera.frames - 1) / self.camera.fps) > MAX_SECONDS:
             raise ValueError(f"A clip lasts {MAX_SECONDS} s at most, not {seconds:,.0f}. Raise camera.fps.")
-        if "flow" in self.outputs and self.camera.frames < 2:
-            raise ValueError('The output "flow" needs camera.frames to be 2 or more.')
+        for name in self.outputs:
+            if self.camera.frames <= (fewer := FIELDS[name].fewer_frames):
+                raise ValueError(f'The output "{name}" needs camera.frames to be {fewer + 1} or more.')
         return self
 
     def clip_bytes(self) -> int:
         """About how much room one clip takes in a shard."""
-        per_pixel = {"png": 2.15, "jpg": 1.0, "npy": 3.0, "depth": 4.0, "flow": 8.0, "segmentation": 0.2}
-        pixels = self.camera.width * self.camera.height * sum(per_pixel[part] for part in (self.codec, *self.outputs))
-        return round(self.camera.frames * (pixels + 300)) + 2500
+        return clip_bytes(self.camera, self.outputs, self.codec)
 
 
 ConfigSource = Config | Mapping[str, Any] | Location | None

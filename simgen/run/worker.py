@@ -117,9 +117,10 @@ class Worker:
             if "flow" in config.outputs:
                 assert footage.depth is not None
                 flow = flow_from_depth(footage.depth, poses, camera.intrinsics)
-            depth = footage.depth if "depth" in config.outputs else None
+            made = vars(footage) | {"flow": flow}
+            arrays = {name: made[name] for name in ("rgb", *config.outputs)}
             info = describe(motion, camera, poses, environment.name, conditions)
-            return Clip(clip_key(split, index), info, footage.rgb, depth, flow, footage.segmentation), rejected
+            return Clip(clip_key(split, index), info, arrays), rejected
         cause = f"all {environment.collision.attempts} tries collided"
         raise no_free_place(environment, clip_key(split, index), motion, camera, cause)
 

@@ -24,7 +24,7 @@ def make(store, clips=10, *, fingerprint="f", stop_after=None, clip_bytes=1, **c
                 raise KeyboardInterrupt
             if shard_name("train", number) not in corpus.kept:
                 rgb = np.zeros((1, 2, 2, 3), np.uint8)
-                some = [Clip(clip_key("train", index), {"environment": "e"}, rgb + index) for index in indices]
+                some = [Clip(clip_key("train", index), {"environment": "e"}, {"rgb": rgb + index}) for index in indices]
                 corpus.add(write_shard(store, "train", number, some, "npy"))
                 made.append(number)
     return made
@@ -163,7 +163,7 @@ def test_an_interrupted_extension_is_not_taken_for_the_smaller_corpus(folder):
 
 
 def test_a_shard_that_vanishes_during_the_run_keeps_the_corpus_unfinished(tmp_path):
-    store, clip = Store(tmp_path), Clip("k", {"environment": "e"}, np.zeros((1, 2, 2, 3), np.uint8))
+    store, clip = Store(tmp_path), Clip("k", {"environment": "e"}, {"rgb": np.zeros((1, 2, 2, 3), np.uint8)})
     with pytest.raises(RunError, match="was removed"), writing_corpus(store, {}, {"val-000000.tar": 1}, 1) as corpus:
         corpus.add(write_shard(store, "val", 0, [clip], "npy"))
         store.remove("val-000000.tar")

@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from shards import bucket
-from shards.folder import LOCK, partial_name
-from shards.store import CLAIM, Store
+from shards.store import CLAIM, Store, bucket
+from shards.store.folder import LOCK, partial_name
 from tests.shards.s3 import SECRET
 from trajectories.errors import InputError, RunError
 

@@ -38,7 +38,7 @@ def load(*assignments, **options):
         ("clips=99999999", "Raise shard_size"),
         ("splits.val=0.95", "add up to 1.05"),
         ("outputs=[depth]", "not valid TOML"),
-        ("outputs=normals", "'depth', 'flow' or 'segmentation'"),
+        ("outputs=normals", "Choose from: depth, flow, segmentation"),
         ("environments.9.weight=1", "no entry 9"),
         ("environments.0.world=forrest", "Did you mean 'forest'"),
         ("environments.name=x", "have the name 'x'"),

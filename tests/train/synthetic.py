@@ -27,7 +27,8 @@ def make_corpus(folder, train=40, val=8, test=8, *, shard=16, codec="png", camer
         drawn = motions.sample(seed, split, index)
         rgb = drifting(drawn, camera, stream(seed, split, index))
         info = describe(drawn, camera, poses, ("town", "wood")[index // 4 % 2], {})
-        return Clip(clip_key(split, index), info, rgb, np.full(rgb.shape[:3], index, np.float32) if depth else None)
+        outputs = {"depth": np.full(rgb.shape[:3], index, np.float32)} if depth else {}
+        return Clip(clip_key(split, index), info, {"rgb": rgb} | outputs)
 
     folder.mkdir(exist_ok=True)
     store = Store(folder)
@@ -36,6 +37,6 @@ def make_corpus(folder, train=40, val=8, test=8, *, shard=16, codec="png", camer
         for split, count in {"train": train, "val": val, "test": test}.items()
         for start in range(0, count, shard)
     ]
-    config = {"camera": camera.model_dump(), "outputs": ["depth"] * depth}
+    config = {"camera": camera.model_dump(), "outputs": ["depth"] * depth, "codec": codec}
     Manifest(complete=True, config=config, shards=shards).write(store)
     return folder

@@ -36,7 +36,7 @@ def synthetic(path, motions, camera=TINY, codec="png", shard_size=1000, config=N
     for index, motion in enumerate(motions):
         info = describe(motion, camera, motion.poses(np.zeros(3), index + 2.0, camera.times), name, {}) | changed
         rgb = np.full((camera.frames, camera.height, camera.width, 3), 128, np.uint8)
-        clips.append(Clip(f"train-{index:09d}", info, rgb))
+        clips.append(Clip(f"train-{index:09d}", info, {"rgb": rgb}))
     groups = [clips[start : start + shard_size] for start in range(0, len(clips), shard_size)]
     table = {"clips": len(clips), "camera": camera.model_dump(), "outputs": [], "codec": codec} | (config or {})
     store = Store(path)
@@ -101,7 +101,7 @@ def test_the_mark_is_where_the_rendered_pixels_expand_from(real):
         flow = cv2.calcOpticalFlowFarneback(first, second, None, 0.5, 2, 7, 5, 5, 1.1, 0).reshape(-1, 2)
         points, across = np.dstack(np.meshgrid(range(96), range(64))).reshape(-1, 2), flow[:, ::-1] * [1, -1]
         across /= np.hypot(*across.T)[:, None] + 0.3
-        grey = Clip(clip.key, clip.info, np.zeros_like(clip.rgb))
+        grey = Clip(clip.key, clip.info, {"rgb": np.zeros_like(clip.rgb)})
         mark = mark_in(footage.panels(grey, entry.direction)[1][0, 0], 96)
         misses.append(np.hypot(*(mark - np.linalg.lstsq(across, (across * points).sum(axis=1))[0])))
     assert np.median(misses) < 3  # the headings lie 10 pixels or more from the centre

@@ -18,7 +18,7 @@ from typing import IO, Any
 import fsspec
 import psutil
 
-from shards.folder import LOCK, busy, partial_name
+from shards.store.folder import LOCK, busy, partial_name
 from trajectories.errors import InputError, RunError, require_extra
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from shards.folder import LOCK, PARTIAL, Folder
+from shards.store.folder import LOCK, PARTIAL, Folder
 from trajectories.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from shards.bucket import Bucket
+    from shards.store.bucket import Bucket
 
 CLAIM = ".simgen-claim"  # names the run that may write here
 
@@ -28,7 +28,7 @@ def _files(location: str) -> "Folder | Bucket":
     if is_url and scheme.lower() == "file":
         return Folder(rest)
     if is_url:
-        from shards.bucket import Bucket  # fsspec is slow to import
+        from shards.store.bucket import Bucket  # fsspec is slow to import
 
         return Bucket(f"{scheme.lower()}://{rest}")
     if not scheme:

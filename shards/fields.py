@@ -1,0 +1,102 @@
+"""The table of what a clip holds. Writing, reading, the dataset card and size estimates all follow it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from trajectories.camera import Camera
+from trajectories.errors import InputError, suggest
+
+Codec = Literal["png", "jpg", "npy"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """One kind of array. Its shape is (frames - `fewer_frames`, height, width, *`channels`)."""
+
+    dtype: str
+    codec: Codec
+    meaning: str
+    channels: tuple[int, ...] = ()
+    fewer_frames: int = 0
+    compressed: float = 1.0
+    """About what share of its size a PNG of it takes."""
+
+
+FIELDS = {
+    "rgb": Field("uint8", "png", "The frames, in RGB", channels=(3,), compressed=0.72),  # the corpus picks its codec
+    "depth": Field("float32", "npy", "Planar depth in metres at the pixel centre. Sky is +inf"),
+    "flow": Field("float32", "npy", "(dx, dy) in pixels from frame k to k+1", channels=(2,), fewer_frames=1),
+    "segmentation": Field("uint8", "png", "Class ids. The manifest names the classes", compressed=0.2),
+}
+OUTPUTS = tuple(name for name in FIELDS if name != "rgb")
+"""The arrays that a corpus has only if its `outputs` name them."""
+
+ENTRIES = {
+    "heading_yaw": ("rad", "Direction of travel, to the right of gaze"),
+    "heading_pitch": ("rad", "Direction of travel, above gaze"),
+    "yaw_rate": ("rad/s", "Turning to the right, about the world's vertical"),
+    "pitch_rate": ("rad/s", "Turning upward"),
+    "speed": ("m/s", "Speed of travel"),
+    "height": ("m", "Height of the eye above the ground"),
+    "fps": ("1/s", "Frame rate"),
+    "intrinsics": ("pixels", "The camera matrix, 3 x 3"),
+    "poses": ("m", "A camera-to-world matrix, 4 x 4, for each frame"),
+    "environment": ("", "The environment's name in the configuration"),
+    "conditions": ("", "The hour, season and weather drawn for this clip"),
+}
+"""The unit and meaning of each entry of a clip's JSON."""
+
+JSON = "json"
+"""The member that holds the entries. Every other member holds an array."""
+
+
+@dataclass(frozen=True)
+class Array:
+    """A field as one corpus stores it."""
+
+    name: str
+    shape: tuple[int, ...]
+    field: Field
+
+    @property
+    def member(self) -> str:
+        """The part of its name in a tar that follows the clip's key."""
+        return f"{self.name}.{self.field.codec}"
+
+    @property
+    def stored_bytes(self) -> float:
+        """An estimate."""
+        share = {"npy": 1, "jpg": 1 / 3, "png": self.field.compressed}[self.field.codec]
+        return math.prod(self.shape) * np.dtype(self.field.dtype).itemsize * share
+
+
+def field_of(name: str, codec: Codec) -> Field:
+    """The field of an array such as "depth" or "left.rgb", in a corpus whose frames have this codec."""
+    kind = name.rpartition(".")[2]
+    return replace(FIELDS[kind], codec=codec) if kind == "rgb" else FIELDS[kind]
+
+
+def clip_arrays(camera: Camera, outputs: Iterable[str] = (), codec: Codec = "png") -> dict[str, Array]:
+    """The arrays of each clip of a corpus, by name."""
+    arrays = {}
+    for name in ("rgb", *outputs):
+        field = field_of(name, codec)
+        shape = camera.frames - field.fewer_frames, camera.height, camera.width, *field.channels
+        arrays[name] = Array(name, shape, field)
+    return arrays
+
+
+def clip_bytes(camera: Camera, outputs: Iterable[str] = (), codec: Codec = "png") -> int:
+    """About how much room one clip takes in a shard, with its JSON and the tar's headers."""
+    arrays = clip_arrays(camera, outputs, codec).values()
+    return round(sum(array.stored_bytes for array in arrays)) + 300 * camera.frames + 2500
+
+
+def check_outputs(outputs: Iterable[str]) -> None:
+    for name in outputs:
+        if name not in OUTPUTS:
+            raise InputError(f"there is no output {name!r}. {suggest(name, OUTPUTS)}")
