@@ -22,7 +22,8 @@ from scipy.spatial.transform import Rotation
 
 from trajectories.camera import Camera
 from trajectories.distributions import stream
-from trajectories.motion import CAMERA_TO_BODY, MotionSettings
+from trajectories.motion import MotionSettings
+from trajectories.rotations import CAMERA_TO_BODY
 from unreal_envs import AirSimEnvironment, airsim_settings
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from shards.dataset import ClipDataset
 from train.evaluation import evaluate
 from train.loop import train
-from trajectories.motion import LABELS
+from trajectories.labels import LABELS
 
 
 def main():

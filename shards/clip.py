@@ -11,7 +11,8 @@ import numpy as np
 
 from shards.fields import FIELDS, JSON, Codec, field_of
 from trajectories.camera import Camera
-from trajectories.motion import LABELS, Motion
+from trajectories.labels import LABELS
+from trajectories.motion import Motion
 
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 

@@ -18,7 +18,7 @@ from shards.manifest import SPLITS, Manifest, Shard
 from shards.store import Location, Store
 from shards.tar import DamagedShard
 from trajectories.errors import InputError, suggest
-from trajectories.motion import LABELS
+from trajectories.labels import LABELS
 from trajectories.settings import tidy
 
 Batch = dict[str, Tensor]

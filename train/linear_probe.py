@@ -18,7 +18,7 @@ from train.evaluation.report import number, table
 from train.evaluation.scores import Evaluation
 from train.metrics import cross_entropy, error
 from train.progress import Watcher
-from trajectories.motion import LABELS
+from trajectories.labels import LABELS
 from trajectories.settings import tidy
 
 log = logging.getLogger(__name__)

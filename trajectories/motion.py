@@ -11,12 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from trajectories.distributions import Distribution, Drawn, between
-
-LABELS = ("heading_yaw", "heading_pitch", "yaw_rate", "pitch_rate", "speed")
-"""What the frames of a clip show of its motion, in rad, rad/s and m/s."""
-
-CAMERA_TO_BODY = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])
-"""Takes (right, down, forward) to (forward, right, down)."""
+from trajectories.rotations import gaze_rotations
 
 
 @dataclass(frozen=True)
@@ -41,13 +36,6 @@ class Motion:
         poses[:, :3, :3] = turned[:-1]
         poses[:, :3, 3] = spot - np.array([0, 0, self.height]) + np.outer(times, self.speed * turned[-1] @ heading)
         return poses
-
-
-def gaze_rotations(yaw: np.ndarray, pitch: np.ndarray) -> np.ndarray:
-    """Camera-to-world rotations (N, 3, 3) without roll. Yaw 0 faces north."""
-    from scipy.spatial.transform import Rotation  # slow to import, and `simgen --help` must not wait for it
-
-    return Rotation.from_euler("ZY", np.column_stack([yaw, pitch])).as_matrix() @ CAMERA_TO_BODY
 
 
 class MotionSettings(Drawn):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trajectories.motion import CAMERA_TO_BODY
+from trajectories.rotations import CAMERA_TO_BODY
 
 DEFAULT_PORT = 41451
 LOOPBACK = "127.0.0.1"

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from shards.manifest import Split
-from trajectories.motion import Motion, gaze_rotations
+from trajectories.motion import Motion
+from trajectories.rotations import gaze_rotations
 
 COLUMNS = (
     "x", "y", "z", "yaw", "pitch", "speed", "heading_yaw", "heading_pitch", "rotation_yaw", "rotation_pitch",

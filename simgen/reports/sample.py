@@ -18,7 +18,8 @@ from shards.manifest import Manifest, Shard
 from shards.store import Store
 from shards.tar import DamagedShard
 from trajectories.errors import InputError
-from trajectories.motion import LABELS, Motion
+from trajectories.labels import LABELS
+from trajectories.motion import Motion
 
 READERS = 8  # a bucket answers slowly, but many requests at once
 AGREES = 0.005  # metres, and radians

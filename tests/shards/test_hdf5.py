@@ -19,7 +19,8 @@ from shards.tar import read_shard
 from shards.verify import verify
 from tests.unreal_envs.rigging import official_python
 from trajectories.errors import InputError, RunError
-from trajectories.motion import LABELS, Motion
+from trajectories.labels import LABELS
+from trajectories.motion import Motion
 
 COLUMNS = ["heading_pitch", "heading_yaw", "pitch", "rotation_pitch", "rotation_yaw", "speed", "x", "y", "yaw", "z"]
 TIMES = (np.arange(10) - 4.5) / 30

@@ -16,7 +16,7 @@ from shards.stream import ClipStream
 from shards.tar import DamagedShard, read_shard
 from tests.train.synthetic import make_corpus
 from trajectories.errors import InputError
-from trajectories.motion import LABELS
+from trajectories.labels import LABELS
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from simgen.config.embedded import EmbeddedEnvironment
 from simgen.serve import open_server
 from tests.unreal_envs.rigging import CAMERA, official_python, running
 from trajectories.errors import InputError
-from trajectories.motion import gaze_rotations
+from trajectories.rotations import gaze_rotations
 from unreal_envs import Client, airsim_settings
 from unreal_envs.protocol import FRONT, OPTICAL, ImageType, Weather
 from unreal_envs.rpc import CallRefused

@@ -14,7 +14,7 @@ import simgen
 from dorsalnet.analyses import ProbeSettings, probe
 from dorsalnet.weights import TRAINED
 from train.evaluation import evaluate
-from trajectories.motion import LABELS
+from trajectories.labels import LABELS
 
 CARD = Path(__file__).parents[2] / "docs" / "model-card.md"
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.unreal_envs.fake import DIALECTS, yard
 from tests.unreal_envs.rigging import CAMERA, running
-from trajectories.motion import gaze_rotations
+from trajectories.rotations import gaze_rotations
 from unreal_envs import Client
 from unreal_envs.protocol import FRONT, OPTICAL, ImageType, pack_pose, unpack_pose
 from unreal_envs.rpc import Connection, Fault

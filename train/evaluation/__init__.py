@@ -19,7 +19,7 @@ from train.metrics import cross_entropy
 from train.progress import Watcher
 from trajectories.camera import Camera
 from trajectories.errors import InputError
-from trajectories.motion import LABELS
+from trajectories.labels import LABELS
 
 log = logging.getLogger(__name__)
 

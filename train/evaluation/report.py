@@ -8,7 +8,7 @@ import torch
 from matplotlib.figure import Figure
 
 from train.evaluation.scores import Evaluation, unwrapped
-from trajectories.motion import LABELS
+from trajectories.labels import LABELS
 
 UNITS = {"heading_yaw": "rad", "heading_pitch": "rad", "yaw_rate": "rad/s", "pitch_rate": "rad/s", "speed": "m/s"}
 PICTURES = (".png", ".pdf", ".svg")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dorsalnet import Bins
 from train.metrics import error
-from trajectories.motion import LABELS
+from trajectories.labels import LABELS
 
 SPEED_GROUPS = 4
 

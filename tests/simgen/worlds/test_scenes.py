@@ -16,7 +16,7 @@ from simgen.render.simulator import EmbeddedSimulator
 from simgen.run.worker import Worker
 from simgen.worlds import catalog
 from trajectories.camera import Camera
-from trajectories.motion import gaze_rotations
+from trajectories.rotations import gaze_rotations
 from trajectories.simulator import CLASSES
 
 RED, GREEN, BLUE, YELLOW = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0)
