@@ -10,7 +10,7 @@ import numpy as np
 from trajectories.camera import Camera
 from trajectories.flow import flow_from_depth
 from unreal_envs.client import BadImage, Client
-from unreal_envs.environment import AirSimEnvironment
+from unreal_envs.maps import MapSettings
 from unreal_envs.protocol import DOWNWARD, FRONT, MOUNTS, OPTICAL, ImageType
 
 PAUSES = (0, 0.01, 0.03, 0.1, 0.3, 1, 1)  # seconds before each retry. A pose has been known to take 1 s to arrive.
@@ -37,7 +37,7 @@ class Frame:
 class Rig:
     """The front and downward cameras of an instance."""
 
-    def __init__(self, client: Client, camera: Camera, environment: AirSimEnvironment) -> None:
+    def __init__(self, client: Client, camera: Camera, environment: MapSettings) -> None:
         self.client, self.camera, self.environment = client, camera, environment
         self._last: Frame | None = None
 

@@ -1,4 +1,4 @@
-"""What an instance must prove before anything is recorded. A failure is an `InputError`: no restart mends it."""
+"""What an instance must prove before anything is recorded. A failure is an `InputError`: no restart cures it."""
 
 import json
 from collections import Counter

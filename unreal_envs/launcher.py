@@ -20,7 +20,7 @@ from trajectories.camera import Camera
 from trajectories.errors import InputError
 from unreal_envs.client import Client
 from unreal_envs.conditions import TIME_ZONE
-from unreal_envs.environment import AirSimEnvironment
+from unreal_envs.maps import MapSettings
 from unreal_envs.protocol import DEFAULT_PORT, LOOPBACK
 from unreal_envs.rpc import Fault
 from unreal_envs.settings import airsim_settings
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 class LaunchedInstance:
     """A packaged map that runs with a home folder, settings and port of its own."""
 
-    def __init__(self, environment: AirSimEnvironment, camera: Camera, worker: int) -> None:
+    def __init__(self, environment: MapSettings, camera: Camera, worker: int) -> None:
         self.options = options = environment.instance
         script = options.find_script()
         self.home = _new_home(options.logs, environment.map, worker)
@@ -89,10 +89,7 @@ class LaunchedInstance:
                 client.close()
                 raise
             return client
-        raise Fault(
-            f"it did not open its port within {self.options.start_timeout_s:g} s (instance.start_timeout_s). For "
-            "Cosys-AirSim, set instance.settings_version = 2.0"
-        )
+        raise Fault(f"it did not open its port within {self.options.start_timeout_s:g} s (instance.start_timeout_s)")
 
     def note(self, problem: str) -> None:
         """Keep why it was given up beside its log, since a worker's own warnings may reach no one."""

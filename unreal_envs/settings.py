@@ -24,7 +24,7 @@ class InstanceSettings(Settings):
     per_gpu: int = Field(2, ge=1, le=1000, description="The most instances to launch on each")
     arguments: tuple[str, ...] = Field((), description="More arguments for the script")
     view_mode: Literal["nodisplay", "fpv"] = Field("nodisplay", description="fpv is slower, but some builds need it")
-    settings_version: float = Field(1.2, ge=1.2, description="Of settings.json. Cosys-AirSim wants 2.0")
+    settings_version: float = Field(1.2, ge=1.2, description="Of settings.json. Cosys-AirSim warns below 2.0")
     logs: str = Field("", description="The folder for each launch's settings and log. Default: the user's log folder")
     start_timeout_s: float = Field(300, gt=0, le=86_400, description="The wait for a map to load")
     timeout_s: float = Field(30, gt=0, le=3600, description="The wait for any one answer")
@@ -61,7 +61,7 @@ class InstanceSettings(Settings):
         """`gpus`, or else one for each of NVIDIA's devices, which in a container are those that it was given."""
         return self.gpus or tuple(range(len(list(Path("/dev").glob("nvidia[0-9]*")))))
 
-    def most_instances(self) -> int:
+    def max_instances(self) -> int:
         return len(self.attach) or self.per_gpu * max(len(self.adapters()), 1)
 
     def find_script(self) -> Path:
@@ -96,7 +96,8 @@ def airsim_settings(
 ) -> dict[str, Any]:
     """The content of a settings.json under which an instance can record for `camera`."""
     size = {"Width": camera.width, "Height": camera.height, "FOV_Degrees": camera.fov_deg}
-    look = {"AutoExposureSpeed": 100, "MotionBlurAmount": 0}
+    speeds = ("AutoExposureSpeed", "AutoExposureSpeedUp", "AutoExposureSpeedDown")  # Cosys-AirSim has the last two
+    look = dict.fromkeys(speeds, 100) | {"MotionBlurAmount": 0}
     return {
         "SettingsVersion": version,
         "SimMode": "ComputerVision",

@@ -15,8 +15,8 @@ from unreal_envs.attach import AttachedInstance
 from unreal_envs.capture import Rig
 from unreal_envs.checks import check_instance
 from unreal_envs.conditions import to_moment, to_weather
-from unreal_envs.environment import AirSimEnvironment
 from unreal_envs.launcher import LaunchedInstance
+from unreal_envs.maps import MapSettings
 from unreal_envs.rpc import Fault
 
 MAX_BLANK = 50  # places in a row
@@ -39,7 +39,7 @@ class AirSimSimulator:
         self._shown: dict[str, Any] = {}  # the weather and time that the instance was last given
         self._clips = self._blank = 0
 
-    def enter(self, environment: AirSimEnvironment, seed: int) -> None:
+    def enter(self, environment: MapSettings, seed: int) -> None:
         """A map is the same whatever the seed. Environments that differ only in conditions share an instance."""
         for address in environment.instance.attach:
             if self._maps.setdefault(address, environment.map) != environment.map:
@@ -136,5 +136,5 @@ class AirSimSimulator:
             )
 
 
-def _launch_key(environment: AirSimEnvironment) -> tuple[Any, ...]:
+def _launch_key(environment: MapSettings) -> tuple[Any, ...]:
     return environment.map, environment.gamma, environment.instance

@@ -64,11 +64,16 @@ def generate(
 
 @app.command()
 def init(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The TOML file to write.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The TOML file to write, or AirSim's settings.json.")],
     preset: Annotated[str, typer.Option(metavar="NAME", help="The configuration to start from.")] = "default",
+    config: ConfigFile = None,
+    assignments: Assignments = None,
 ) -> None:
-    """Write a commented configuration to edit."""
-    print(simgen.init(file, preset))
+    """Write a commented configuration to edit.
+
+    A FILE that ends in .json gets the settings that a running AirSim needs for --config and --set.
+    """
+    print(simgen.init(file, preset, config=config, overrides=_overrides(assignments)))
 
 
 @app.command()

@@ -12,7 +12,7 @@ from shards.fields import FIELDS, OUTPUTS, Codec, check_outputs, clip_bytes
 from shards.manifest import Split
 from shards.store import Location
 from simgen.config.environments import read_environment
-from simgen.config.overrides import overlay, read_toml
+from simgen.config.overrides import airsim_keys, overlay, read_toml
 from trajectories.camera import Camera
 from trajectories.conditions import SEASONS
 from trajectories.motion import MotionSettings
@@ -125,7 +125,7 @@ def load_config(
     """The configuration in a TOML file or a table, with options laid over it.
 
     `world` replaces the environments by that one world. In `overrides`, a dotted key that starts with `conditions`,
-    `parameters` or `collision` is set in every environment.
+    `parameters` or `collision` is set in every environment, and one that starts with `instance` in those of AirSim.
     """
     if isinstance(source, Config):
         source = source.model_dump(mode="json")
@@ -137,6 +137,9 @@ def load_config(
     values = {key: value for key, value in options.items() if value is not None}
     table = overlay(table, values)
     for key, value in (overrides or {}).items():
+        if tidy(key.split(".")[0]) == "instance":
+            table = overlay(table, dict.fromkeys(airsim_keys(table, key), value))
+            continue
         shared = tidy(key.split(".")[0]) in SHARED_BY_ENVIRONMENTS
         table = overlay(table, {f"environments.{key}" if shared else key: value})
     return Config.parse(table)

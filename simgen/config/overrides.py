@@ -52,6 +52,19 @@ def overlay(table: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, An
     return result
 
 
+def airsim_keys(table: Mapping[str, Any], key: str) -> list[str]:
+    """A dotted key, such as `instance.gpus`, within each of a table's AirSim environments."""
+    entries = next(value for name, value in table.items() if tidy(name) == "environments")
+    keys = [
+        f"environments.{number}.{key}"
+        for number, entry in enumerate(entries if isinstance(entries, list) else ())
+        if isinstance(entry, Mapping) and ("simulator", "airsim") in [tuple(map(tidy, item)) for item in entry.items()]
+    ]
+    if not keys:
+        raise InputError(f'{key} would have no effect: no environment has simulator = "airsim".')
+    return keys
+
+
 def _assign(node: Any, path: list[str], value: Any, key: str) -> None:
     head, *rest = path
     if isinstance(node, list) and not head.isdecimal():

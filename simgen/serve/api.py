@@ -1,4 +1,7 @@
-"""The methods of AirSim 1.8 in ComputerVision mode, over any function that renders a frame."""
+"""The methods of AirSim 1.8 in ComputerVision mode, over any function that renders a frame.
+
+Clients before 1.6 send no `external` argument.
+"""
 
 import math
 import time
@@ -65,14 +68,16 @@ class Api:
     def set_vehicle_pose(self, pose: Any, ignore_collision: bool, vehicle: str) -> None:
         self.pose = _read_pose(pose, self.pose)
 
-    def set_camera_pose(self, camera: str, pose: Any, vehicle: str, external: bool) -> None:
+    def set_camera_pose(self, camera: str, pose: Any, vehicle: str, external: bool = False) -> None:
+        """The position is from the camera's place on the vehicle, and the rotation replaces the camera's own."""
         name = _camera_name(camera)
-        self.mounts[name] = MOUNTS[name] @ _read_pose(pose, np.eye(4))
+        self.mounts[name] = _read_pose(pose, np.eye(4))
+        self.mounts[name][:3, 3] += MOUNTS[name][:3, 3]
 
-    def set_camera_fov(self, camera: str, degrees: float, vehicle: str, external: bool) -> None:
+    def set_camera_fov(self, camera: str, degrees: float, vehicle: str, external: bool = False) -> None:
         self.fovs[_camera_name(camera)] = Camera.parse({"fov_deg": degrees}).fov_deg
 
-    def camera_info(self, camera: str, vehicle: str, external: bool) -> Any:
+    def camera_info(self, camera: str, vehicle: str, external: bool = False) -> Any:
         name = _camera_name(camera)
         scene = self._lens(name, ImageType.SCENE)
         zoom = 1 / math.tan(math.radians(scene.fov_deg) / 2)
@@ -94,10 +99,10 @@ class Api:
         """The clock stands still, whatever its speed."""
         self.hour = from_moment(moment) if enabled and move_sun and moment else NOON
 
-    def image(self, camera: str, kind: int, vehicle: str, external: bool) -> bytes:
+    def image(self, camera: str, kind: int, vehicle: str, external: bool = False) -> bytes:
         return self.images([pack("ImageRequest", camera, kind, False, True)], vehicle, external)[0]["image_data_uint8"]
 
-    def images(self, requests: list[Any], vehicle: str, external: bool) -> list[Any]:
+    def images(self, requests: list[Any], vehicle: str, external: bool = False) -> list[Any]:
         conditions = from_weather(self.weather or {}) | {"hour": self.hour, "cloud": CLOUD}
 
         @cache

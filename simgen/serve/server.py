@@ -23,7 +23,7 @@ class Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, host: str, port: int, methods: Mapping[str, Callable[..., Any]]) -> None:
         self.methods, self._busy = methods, threading.Lock()
-        self._arities = {name: len(inspect.signature(method).parameters) for name, method in methods.items()}
+        self._arities = {name: _arities(method) for name, method in methods.items()}
         try:
             super().__init__((host, port), _Session)
         except OSError as error:
@@ -34,10 +34,10 @@ class Server(socketserver.ThreadingTCPServer):
         count = len(arguments)
         if name not in self.methods:
             return f"rpclib: server could not find function '{name}' with argument count {count}.", None
-        if count != self._arities[name]:
+        if count not in self._arities[name]:
             return (
                 f"rpclib: client error C0002: Function '{name}' was called with an invalid number of arguments. "
-                f"Expected: {self._arities[name]}, got: {count}"
+                f"Expected: {self._arities[name][-1]}, got: {count}"
             ), None
         try:
             with self._busy:
@@ -47,6 +47,11 @@ class Server(socketserver.ThreadingTCPServer):
                 f"rpclib: function '{name}' (called with {count} arg(s)) threw an exception. "
                 f"The exception contained this information: {error}."
             ), None
+
+
+def _arities(method: Callable[..., Any]) -> range:
+    parameters = inspect.signature(method).parameters.values()
+    return range(sum(one.default is one.empty for one in parameters), len(parameters) + 1)
 
 
 class _Session(socketserver.BaseRequestHandler):

@@ -18,7 +18,7 @@ from tests.unreal_envs.rigging import CAMERA, official_python, running
 from trajectories.errors import InputError
 from trajectories.rotations import gaze_rotations
 from unreal_envs import Client, airsim_settings
-from unreal_envs.protocol import FRONT, OPTICAL, ImageType, Weather
+from unreal_envs.protocol import FRONT, OPTICAL, ImageType, Weather, pack_pose, unpack_pose
 from unreal_envs.rpc import CallRefused
 
 CLEAR_NOON = {"hour": 12, "season": "summer", "cloud": 0.3, "fog": 0, "rain": 0, "snow": 0, "leaves": 0}
@@ -163,10 +163,31 @@ def test_the_other_cameras_and_depths_match_a_plain_in_closed_form():
         assert (floats("", 1)[0][7, 12], floats("back_center", 1)[0][7, 12]) == (5, 10_000)
 
 
+def test_clients_before_1_6_send_one_argument_fewer():
+    request = {"camera_name": "front_center", "image_type": 0, "pixels_as_float": False, "compress": False}
+    with running() as api, closing(Client("127.0.0.1", api.port)) as client:
+        (old,), (new,) = client.call("simGetImages", [request], ""), client.call("simGetImages", [request], "", False)
+        assert old["image_data_uint8"] == new["image_data_uint8"] and old["width"] == 24
+        assert client.call("simGetImage", "0", 0, "").startswith(b"\x89PNG")
+        client.call("simSetCameraFov", "0", 60, "")
+        assert client.call("simGetCameraInfo", "0", "")["fov"] == 60
+
+
+@pytest.mark.parametrize(("camera", "right"), [("bottom_center", 0), ("back_center", 0), ("front_right", 0.125)])
+def test_a_cameras_pose_replaces_its_rotation_and_adds_to_its_place(camera, right):
+    pose = looking(0.4, -0.2) @ OPTICAL.T
+    with running() as api, closing(Client("127.0.0.1", api.port)) as client:
+        for _ in range(2):
+            client.call("simSetCameraPose", camera, pack_pose(pose), "")
+        found = unpack_pose(*client.call("simGetCameraInfo", camera, "")["pose"].values())
+    np.testing.assert_allclose(found[:3, :3], pose[:3, :3], atol=1e-6)
+    np.testing.assert_allclose(found[:3, 3], (1, 2 + right, -1.5), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("call", "refusal"),
     [
-        (("simGetImages", [], ""), "C0002: Function 'simGetImages' was called with .* Expected: 3, got: 2"),
+        (("simGetImages", []), "C0002: Function 'simGetImages' was called with .* Expected: 3, got: 1"),
         (("takeoff", 1), "could not find function 'takeoff' with argument count 1"),
         (("simGetCameraInfo", "rear", "", False), "threw an exception.*no camera 'rear'"),
         (("simSetCameraFov", "0", 500, "", False), "fov_deg"),

@@ -113,7 +113,7 @@ class FakeApi(Api):
         elif not self.has("stale_pose"):
             super().set_vehicle_pose(pose, True, vehicle)
 
-    def images(self, requests, vehicle, external):
+    def images(self, requests, vehicle, external=False):
         if self.dialect == "cosys":
             assert all("annotation_name" in request for request in requests)
         if self.has("hang"):
