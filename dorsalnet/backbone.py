@@ -8,7 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
+
+
+def usual(conv: nn.Conv2d | nn.Conv3d) -> bool:
+    """Whether `convolve` gives what a module's settings ask for. Fusing a batch norm into it, say, adds a bias."""
+    halves = tuple(side // 2 for side in conv.weight.shape[2:])
+    plain = conv.bias is None and conv.groups == 1 and max(conv.dilation) == 1
+    return plain and conv.padding == halves and conv.padding_mode == "zeros"
 
 
 def convolve(x: Tensor, weight: Tensor, stride: tuple[int, ...]) -> Tensor:
@@ -34,6 +41,15 @@ def as_clips(images: Tensor, clips: int) -> Tensor:
     return images.unflatten(0, (clips, -1)).transpose(1, 2)
 
 
+class Residual(nn.Module):
+    """A block that ends in a ReLU, which `Backbone.unrectified` leaves out for one call."""
+
+    rectified = True
+
+    def rectify(self, x: Tensor) -> Tensor:
+        return F.relu(x) if self.rectified else x
+
+
 class Backbone(nn.Module, ABC):
     """Takes normalised clips (B, 3, T, H, W) of any size. `Model` wraps it for uint8 clips."""
 
@@ -41,6 +57,8 @@ class Backbone(nn.Module, ABC):
     """Each layer's channels, in order."""
     reach: int
     """The frames that one frame of the last layer depends on."""
+    built: list[tuple]
+    """Its `structure` before any user could change it."""
     conv: nn.Conv2d | nn.Conv3d
     blocks: Any
 
@@ -56,13 +74,23 @@ class Backbone(nn.Module, ABC):
         for name in wanted:
             if name not in known:
                 raise InputError(f"There is no layer {name!r}. Choose from: {', '.join(known)}.")
-        depth = max((known.index(name) + 1 for name in wanted), default=0)
+        if len(self.blocks) != len(known) - 2:
+            raise InputError(
+                f"The network has {len(self.blocks)} blocks, but its layers are named for {len(known) - 2}. "
+                "To leave a block out, replace it with nn.Identity(). To add one, join it to another in nn.Sequential."
+            )
+        depth = max([0, *(known.index(name) + 1 for name in wanted)])
         found = {name: layer for name, layer in zip(known[:depth], self._layers(x), strict=False) if name in wanted}
         return {name: found[name] for name in wanted}
 
-    @abstractmethod
     def unrectified(self, x: Tensor) -> Tensor:
-        """The last layer before its ReLU."""
+        """The last layer before its ReLU. That is then also what a hook on the last block sees and changes."""
+        last, name = self.blocks[-1], [*self.widths][-1]
+        last.rectified = False
+        try:
+            return self(x, name)[name]
+        finally:
+            last.rectified = True
 
     @abstractmethod
     def _layers(self, x: Tensor) -> Iterator[Tensor]: ...

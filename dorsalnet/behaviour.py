@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 COLUMNS = ("image", "distractor", "choice")
 MAX_D_PRIME = 5.0

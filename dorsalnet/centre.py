@@ -3,16 +3,19 @@
 At 10 x 112 x 112 that is frames 1-9 and pixels 7-101, and under a third of the arithmetic. Each layer is run without
 padding on just what the next one reads. Padding returns only where a small clip's edge is reached, so in evaluation
 mode the result equals the full network's at any size. In training, batch norm takes its statistics from the crop.
+A network that a user has hooked or changed is run whole instead.
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from dorsalnet.backbone import as_clips, as_images
+from dorsalnet.changes import unchanged
 from dorsalnet.network import LEAK, Block, DorsalNet
 
 FRAMES = DorsalNet.reach
@@ -28,17 +31,36 @@ class Reach(NamedTuple):
     padding: Window
 
 
-def centre(net: DorsalNet, x: Tensor, branch_dropout: float = 0.0, *, crop: bool = True, whole: bool = False) -> Tensor:
+def centre(net: nn.Module, x: Tensor, branch_dropout: float = 0.0, *, crop: bool = True, whole: bool = False) -> Tensor:
     """The middle frame and central half (B, 32, h, w) of `layer5`, for normalised clips (B, 3, T, H, W).
 
     Each residual branch is dropped for each clip with the chance `branch_dropout`. Without `crop`, every position
     is computed, so that batch norm sees them all. With `whole`, all of the middle frame is returned.
     """
+    if isinstance(net, DorsalNet) and unchanged(net):
+        return _cropped(net, x, branch_dropout, crop, whole)
+    with ExitStack() as hooks:
+        for block in net.modules():
+            if branch_dropout and isinstance(block, Block):
+                hooks.enter_context(block.c_bn.register_forward_hook(lambda _, __, y: _drop(y, branch_dropout)))
+        layer = net(x)["layer5"]
+    return _cut(layer, _wanted(layer.shape[2:], whole)).squeeze(2)
+
+
+def _wanted(size: Sequence[int], whole: bool) -> Window:
+    frames, *sides = size
+    return [(frames // 2, frames // 2 + 1), *((0, n) if whole else (n // 4, max(3 * n // 4, 1)) for n in sides)]
+
+
+def _drop(branch: Tensor, chance: float) -> Tensor:
+    return branch * F.dropout(branch.new_ones(len(branch), 1, 1, 1, 1), chance) if chance else branch
+
+
+def _cropped(net: DorsalNet, x: Tensor, branch_dropout: float, crop: bool, whole: bool) -> Tensor:
     size = frames, height, width = x.shape[2:]
     stem_size = frames, (height + 1) // 2, (width + 1) // 2
     block_size = frames, (height + 3) // 4, (width + 3) // 4
-    wanted = [(frames // 2, frames // 2 + 1)]
-    wanted += [(0, n) if whole else (n // 4, max(3 * n // 4, 1)) for n in block_size[1:]]
+    wanted = _wanted(block_size, whole)
     last = wanted if crop else [(0, n) for n in block_size]
 
     blocks, reaches = cast(Sequence[Block], net.blocks), [Reach(last, [])]
@@ -51,9 +73,7 @@ def centre(net: DorsalNet, x: Tensor, branch_dropout: float = 0.0, *, crop: bool
     x = net.bn(_stem(_pad(_cut(x, stem.window), stem.padding), weight))
     x = F.leaky_relu(_pool(_pad(x, pool.padding, -torch.inf)), LEAK)  # these commute, and pooling first is cheaper
     for block, reach, after in zip(blocks, reaches, reaches[1:], strict=False):
-        branch = _branch(block, x, reach.padding)
-        if branch_dropout:
-            branch = branch * F.dropout(branch.new_ones(len(x), 1, 1, 1, 1), branch_dropout)
+        branch = _drop(_branch(block, x, reach.padding), branch_dropout)
         x = F.relu(block.skip(_cut(x, after.window, reach.window)) + branch)
     return _cut(x, wanted, last).squeeze(2)
 

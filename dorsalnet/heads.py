@@ -1,8 +1,7 @@
 """Heads: from the centre of the last layer (B, channels, h, w) to logits (B, 72 bins, 5 targets)."""
 
-from typing import Any
-
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dorsalnet.bins import COUNT, TARGETS
@@ -20,6 +19,30 @@ class MeanHead(nn.Linear):
         return super().forward(x.mean((2, 3))).view(-1, COUNT, len(TARGETS))
 
 
+class Attention(nn.MultiheadAttention):
+    """Calls `out_proj`, where torch's own only reads its weights and so would skip a hook on it."""
+
+    def forward(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        parts = map(F.linear, (query, key, value), self.in_proj_weight.chunk(3), self.in_proj_bias.chunk(3))
+        query, key, value = (part.unflatten(2, (self.num_heads, -1)).transpose(1, 2) for part in parts)
+        return self.out_proj(F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)), None
+
+
+class EncoderLayer(nn.Module):
+    """A pre-norm `nn.TransformerEncoderLayer` without its fused kernel, which goes round the submodules."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.self_attn = Attention(WIDTH, 4, batch_first=True)
+        self.linear1, self.linear2 = nn.Linear(WIDTH, 2 * WIDTH), nn.Linear(2 * WIDTH, WIDTH)
+        self.norm1, self.norm2 = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)
+
+    def forward(self, x: Tensor) -> Tensor:
+        normed = self.norm1(x)
+        x = x + self.self_attn(normed, normed, normed)[0]
+        return x + self.linear2(F.gelu(self.linear1(self.norm2(x))))
+
+
 class SpatialHead(nn.Module):
     """A small transformer over a 7x7 grid. It sees the layout of the flow, which is where heading lies."""
 
@@ -30,8 +53,7 @@ class SpatialHead(nn.Module):
             nn.LayerNorm(WIDTH),
             nn.Linear(2, WIDTH),
         )
-        options: dict[str, Any] = {"dropout": 0.0, "activation": "gelu", "batch_first": True, "norm_first": True}
-        self.mix = nn.Sequential(*(nn.TransformerEncoderLayer(WIDTH, 4, 2 * WIDTH, **options) for _ in range(2)))
+        self.mix = nn.Sequential(EncoderLayer(), EncoderLayer())
         self.read = nn.Sequential(
             nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 2 * WIDTH), nn.GELU(), nn.Linear(2 * WIDTH, COUNT * len(TARGETS))
         )

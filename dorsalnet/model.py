@@ -1,22 +1,24 @@
 """A network with everything that it needs to be used rightly: preprocessing, head, bins and camera."""
 
 import warnings
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 import numpy as np
 import torch
-from pydantic import BaseModel, Field, field_validator
+from pydantic import Field, field_validator
 from torch import Tensor, nn
 
 from dorsalnet import colour
 from dorsalnet.backbone import Backbone
 from dorsalnet.bins import TARGETS, Bins
 from dorsalnet.centre import centre, middle_frames
-from dorsalnet.errors import InputError
+from dorsalnet.changes import unchanged
 from dorsalnet.heads import HEADS
 from dorsalnet.network import DorsalNet
 from dorsalnet.resnet import ResNet18
+from dorsalnet.settings import Checked
+from trajectories.errors import InputError
 
 Clips = Tensor | np.ndarray
 """RGB (B, T, H, W, 3): uint8, or floats from 0 to 255."""
@@ -24,9 +26,10 @@ Clips = Tensor | np.ndarray
 BackboneName = Literal["dorsalnet", "resnet18"]
 BACKBONES: dict[str, type[Backbone]] = {"dorsalnet": DorsalNet, "resnet18": ResNet18}
 Colour = Literal["rgb", "lightness", "sobel"]
+SPEC_KEY = "dorsalnet"  # in the metadata of a file or a state dict
 
 
-class Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Spec(Checked, frozen=True):
     """What is stored beside the weights. The defaults describe the published checkpoint's training."""
 
     backbone: BackboneName = "dorsalnet"
@@ -35,7 +38,7 @@ class Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     classes: int = Field(0, ge=0, le=100_000)
     """The classifier's outputs, if there is one."""
     head: Literal["mean", "spatial"] | None = "mean"
-    bins: dict[str, Bins] = {target: Bins.paper(target) for target in TARGETS}
+    bins: dict[str, Bins] = Field({target: Bins.paper(target) for target in TARGETS})
     mean: float = 123.0
     std: float = Field(75.0, gt=0)
     fps: float = Field(30.0, gt=0)
@@ -44,7 +47,7 @@ class Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     height: int = Field(112, gt=0)
     frames: int = Field(10, gt=0)
     flipped_pitch: bool = False
-    """Trained on the authors' labels, in which a positive heading pitch moves down."""
+    """Trained on the authors' labels, in which a positive heading pitch moves down. `decode` undoes that."""
 
     @field_validator("bins")
     @classmethod
@@ -72,10 +75,17 @@ class Model(nn.Module):
 
     def layers(self, clips: Clips, names: Iterable[str] | str | None = None) -> dict[str, Tensor]:
         """The named layers (B, C, T, h, w), or all, computing no deeper than is asked."""
+        for number, hook in self._forward_pre_hooks.items():  # torch runs these only for `forward`
+            if number in self._forward_pre_hooks_with_kwargs:
+                arguments = (hook(self, (clips,), {}) or [None])[0]
+            else:
+                arguments = hook(self, (clips,))
+            if arguments is not None:
+                clips = arguments[0] if isinstance(arguments, tuple) else arguments
         clips = self._checked(clips)
-        broadcast = clips.stride(-1) == 0 and not clips.requires_grad  # grey, for which one channel is quicker
-        if broadcast and self.spec.colour == "rgb" and isinstance(self.backbone, DorsalNet):
-            clips = clips[..., :1]
+        grey = clips.stride(-1) == 0 and not clips.requires_grad and self.spec.colour == "rgb"
+        if grey and isinstance(self.backbone, DorsalNet) and unchanged(self.backbone):
+            clips = clips[..., :1]  # one channel is quicker
         return self.backbone(self.normalise(clips), names)
 
     def forward(self, clips: Clips) -> Tensor:
@@ -89,9 +99,9 @@ class Model(nn.Module):
     def last_layer(self, clips: Clips, *, whole: bool = False) -> Tensor:
         """What the heads read (B, C, h, w): the middle frame, and of DorsalNet's its central half unless `whole`."""
         x = self.normalise(self.middle(self._checked(clips)))
-        if isinstance(self.backbone, DorsalNet):
+        if self.spec.backbone == "dorsalnet":
             return centre(self.backbone, x, whole=whole)
-        return self.backbone(x, "layer9")["layer9"][:, :, 0]
+        return self.backbone(x)["layer9"][:, :, x.shape[2] // 2]
 
     def pooled(self, clips: Clips) -> Tensor:
         """The mean of `last_layer` (B, C)."""
@@ -104,8 +114,8 @@ class Model(nn.Module):
         return self.classifier(self.pooled(clips))
 
     def middle(self, clips: Tensor) -> Tensor:
-        """The frames of clips (B, T, ...) that `last_layer` depends on."""
-        return middle_frames(clips, self.backbone.reach)
+        """The frames of clips (B, T, ...) that `last_layer` depends on. A changed network is given them all."""
+        return middle_frames(clips, self.backbone.reach) if unchanged(self.backbone) else clips
 
     @torch.no_grad()
     def predict(self, clips: Clips) -> dict[str, Tensor]:
@@ -115,11 +125,16 @@ class Model(nn.Module):
     def decode(self, logits: Tensor) -> dict[str, Tensor]:
         """The mean of the distribution that the logits give each target."""
         chances = logits.softmax(1).unbind(2)
-        return {target: bins.mean(p) for (target, bins), p in zip(self.spec.bins.items(), chances, strict=True)}
+        means = {target: bins.mean(p) for (target, bins), p in zip(self.spec.bins.items(), chances, strict=True)}
+        return self.switch_convention(means)
+
+    def switch_convention(self, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Turn targets in our convention into the values that the logits' bins stand for, or back."""
+        return {**values, "heading_pitch": -values["heading_pitch"]} if self.spec.flipped_pitch else dict(values)
 
     def normalise(self, clips: Tensor) -> Tensor:
         """The backbone's input (B, 3, T, H, W), on its device."""
-        weight = self.backbone.conv.weight
+        weight = next(self.backbone.parameters())
         x = clips.to(weight.device).to(weight.dtype, copy=True)
         if self.spec.colour == "lightness":
             x = (colour.lightness(x)[..., None] - 50).repeat(1, 1, 1, 1, 3).mul_(2.55)
@@ -127,9 +142,27 @@ class Model(nn.Module):
             x = colour.sobel(x) if self.spec.colour == "sobel" else x.sub_(self.spec.mean)
         return x.permute(0, 4, 1, 2, 3).div_(self.spec.std)
 
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        """A state dict carries the `Spec` in its metadata, since the weights do not say what the logits mean."""
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if hasattr(destination, "_metadata"):
+            destination._metadata[prefix[:-1]][SPEC_KEY] = self.spec.model_dump_json()
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, metadata: Any, *rest: Any) -> None:
+        """The sign of heading pitch goes with the head."""
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+        if SPEC_KEY in metadata and any(name.startswith(f"{prefix}head.") for name in state):
+            flipped = Spec.model_validate_json(metadata[SPEC_KEY]).flipped_pitch
+            self.spec = self.spec.model_copy(update={"flipped_pitch": flipped})
+
     def _checked(self, clips: Clips) -> Tensor:
         if not isinstance(clips, Tensor):
-            clips = torch.from_numpy(np.require(clips, requirements=["C", "W"]))
+            try:
+                clips = torch.from_numpy(np.require(clips, requirements=["C", "W"]))
+            except (TypeError, ValueError):
+                raise InputError(
+                    f"Clips must be an array or a tensor of pixels, all of one size, not this {type(clips).__name__}."
+                ) from None
         if clips.ndim != 5 or clips.shape[-1] != 3 or 0 in clips.shape:
             raise InputError(
                 f"Clips must have the shape (clips, frames, height, width, 3), not {tuple(clips.shape)}. "

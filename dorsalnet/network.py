@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dorsalnet.backbone import Backbone, as_clips, as_images, convolve
+from dorsalnet.backbone import Backbone, Residual, as_clips, as_images, convolve, usual
+from dorsalnet.changes import structure
 
 WIDTHS = {"layer0": 64, "layer1": 64, "layer2": 32, "layer3": 32, "layer4": 32, "layer5": 32}
 LAYERS = tuple(WIDTHS)
@@ -17,6 +18,8 @@ class Conv(nn.Conv3d):
     """Takes grey input, of one channel, for as many equal channels as it expects."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if not usual(self):
+            return super().forward(x)
         weight = self.weight
         if x.shape[1] == 1:
             weight = weight.sum(1, keepdim=True).to(memory_format=torch.channels_last_3d)
@@ -34,7 +37,7 @@ def _conv(inputs: int, outputs: int, kernel: tuple[int, int, int], stride: int =
     return Conv(inputs, outputs, kernel, (1, stride, stride), (t // 2, y // 2, x // 2), bias=False)
 
 
-class Block(nn.Module):
+class Block(Residual):
     """A residual bottleneck: across time, across space, then across channels."""
 
     def __init__(self, inputs: int, frames: int) -> None:
@@ -45,12 +48,9 @@ class Block(nn.Module):
         self.skip = nn.Sequential(_conv(inputs, 32, (1, 1, 1)), nn.BatchNorm3d(32)) if inputs != 32 else nn.Sequential()
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.relu(self.unrectified(x))
-
-    def unrectified(self, x: Tensor) -> Tensor:
         branch = F.relu(self.a_bn(self.a(x)))
         branch = F.relu(self.b_bn(self.b(branch)))
-        return self.skip(x) + self.c_bn(self.c(branch))
+        return self.rectify(self.skip(x) + self.c_bn(self.c(branch)))
 
 
 class DorsalNet(Backbone):
@@ -65,14 +65,12 @@ class DorsalNet(Backbone):
         super().__init__()
         self.conv, self.bn = _conv(3, 64, (5, 7, 7), stride=2), nn.BatchNorm3d(64)
         self.blocks = nn.ModuleList([Block(64, 1), Block(32, 3), Block(32, 1), Block(32, 3)])
-
-    def unrectified(self, x: Tensor) -> Tensor:
-        return self.blocks[-1].unrectified(self(x, "layer4")["layer4"])
+        self.built = structure(self)
 
     def after_stem(self, x: Tensor) -> Iterator[Tensor]:
         """`layer1` to `layer5`, from `layer0`. The first two of them treat each frame by itself."""
         yield (x := F.leaky_relu(self.bn(x), LEAK))
-        x = F.max_pool3d(x, (1, 3, 3), (1, 2, 2), (0, 1, 1))
+        x = as_clips(F.max_pool2d(as_images(x), 3, 2, 1), len(x))  # on MPS, torch 2.6 cannot pool in three dimensions
         for block in self.blocks:
             yield (x := block(x))
 

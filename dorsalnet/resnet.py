@@ -6,14 +6,15 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dorsalnet.backbone import Backbone, as_clips, as_images, convolve
+from dorsalnet.backbone import Backbone, Residual, as_clips, as_images, convolve, usual
+from dorsalnet.changes import structure
 
 CHANNELS = (64, 64, 64, 64, 128, 128, 256, 256, 512, 512)
 
 
 class Conv(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
-        return convolve(x, self.weight, self.stride)
+        return convolve(x, self.weight, self.stride) if usual(self) else super().forward(x)
 
 
 def _conv(inputs: int, outputs: int, side: int, stride: int = 1) -> nn.Conv2d:
@@ -22,7 +23,7 @@ def _conv(inputs: int, outputs: int, side: int, stride: int = 1) -> nn.Conv2d:
     return conv
 
 
-class BasicBlock(nn.Module):
+class BasicBlock(Residual):
     """Two 3x3 convolutions beside a shortcut. A block that widens also halves the map."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -33,10 +34,7 @@ class BasicBlock(nn.Module):
         self.skip = nn.Sequential(*((_conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)) if stride > 1 else ()))
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.relu(self.unrectified(x))
-
-    def unrectified(self, x: Tensor) -> Tensor:
-        return self.skip(x) + self.b_bn(self.b(F.relu(self.a_bn(self.a(x)))))
+        return self.rectify(self.skip(x) + self.b_bn(self.b(F.relu(self.a_bn(self.a(x))))))
 
 
 class ResNet18(Backbone):
@@ -49,9 +47,7 @@ class ResNet18(Backbone):
         super().__init__()
         self.conv, self.bn = _conv(3, CHANNELS[0], 7, stride=2), nn.BatchNorm2d(CHANNELS[0])
         self.blocks = nn.ModuleList(BasicBlock(*pair) for pair in pairwise(CHANNELS[1:]))
-
-    def unrectified(self, x: Tensor) -> Tensor:
-        return as_clips(self.blocks[-1].unrectified(as_images(self(x, "layer8")["layer8"])), len(x))
+        self.built = structure(self)
 
     def _layers(self, x: Tensor) -> Iterator[Tensor]:
         yield as_clips(images := self.conv(as_images(x)), len(x))

@@ -10,11 +10,10 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor
 
-from dorsalnet.errors import InputError
-from dorsalnet.model import Model, Spec
+from dorsalnet.model import SPEC_KEY, Model, Spec
+from trajectories.errors import InputError
 
 BEST = "best.safetensors"  # in a run's folder
-SPEC_KEY = "dorsalnet"
 TRAINED = ("dorsalnet", "dorsalnet-spatial")  # in the folder `trained`
 AUTHORS_NAMES = {  # applied in order
     r"^(module\.)?(subnet\.)?": "",
@@ -29,6 +28,11 @@ AUTHORS_NAMES = {  # applied in order
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a safetensors file that holds the model's `Spec` too. It appears whole or not at all."""
+    path = Path(path).expanduser()
+    if not isinstance(model, Model):
+        raise InputError(f"Only a dorsalnet.Model can be saved, not a {type(model).__name__}.")
+    if path.suffix.lower() != ".safetensors" or path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path} must be a file whose name ends in .safetensors, in a folder that exists.")
     tensors = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
     partial = Path(f"{path}.partial")
     with partial.open("wb") as file:
@@ -43,6 +47,8 @@ def load(path: str | os.PathLike[str]) -> Model:
 
     The model is on the CPU, in evaluation mode and frozen.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A model is opened by its name or path, not from a {type(path).__name__}.")
     name = built_in(path, TRAINED)
     file = Path(__file__).parent / "trained" / f"{name}.safetensors" if name else Path(path).expanduser()
     if file.is_dir():
@@ -51,7 +57,7 @@ def load(path: str | os.PathLike[str]) -> Model:
         raise InputError(
             f"There are no weights at {file}. Give a run's folder, a weights file, {' or '.join(TRAINED)}."
         )
-    spec, tensors = _read_ours(file) if file.suffix.lower() == ".safetensors" else _read_authors(file)
+    spec, tensors = _read_ours(file) if file.suffix.lower() == ".safetensors" else _read_state_dict(file)
     with torch.random.fork_rng(devices=[]):
         model = Model(spec)
     try:
@@ -80,15 +86,20 @@ def _read_ours(file: Path) -> tuple[Spec, dict[str, Tensor]]:
             description = (opened.metadata() or {}).get(SPEC_KEY)
         if description is None:
             raise InputError(f"{file} was not written by simgen or dorsalnet.save: it lacks the model's description.")
-        return Spec.model_validate_json(description), safetensors.torch.load(file.read_bytes())
+        return _parse(file, description), safetensors.torch.load(file.read_bytes())
     except safetensors.SafetensorError as error:
         raise InputError(f"{file} is not a whole safetensors file: {error}.") from None
+
+
+def _parse(file: Path, description: str) -> Spec:
+    try:
+        return Spec.model_validate_json(description)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{file} is damaged or from a newer simgen: {problem['loc']}: {problem['msg']}.") from None
 
 
-def _read_authors(file: Path) -> tuple[Spec, dict[str, Tensor]]:
+def _read_state_dict(file: Path) -> tuple[Spec, dict[str, Tensor]]:
     try:
         state = torch.load(file, map_location="cpu", weights_only=True)
     except PermissionError:
@@ -99,6 +110,15 @@ def _read_authors(file: Path) -> tuple[Spec, dict[str, Tensor]]:
         raise InputError(
             f"{file} is neither a .safetensors file nor a plain PyTorch state dict. Pickled objects are never loaded."
         )
+    if any(name.startswith("backbone.") for name in state):  # ours, through torch.save
+        if description := getattr(state, "_metadata", {}).get("", {}).get(SPEC_KEY):
+            return _parse(file, description), state
+        if "head.weight" in state:
+            raise InputError(
+                f"{file} does not say what its head's bins stand for, nor which sign its heading pitch has. "
+                "Load it into the model that it came from with load_state_dict, and write that with dorsalnet.save."
+            )
+        return Spec(head=None), state
     tensors = {}
     for name, tensor in state.items():
         for theirs, ours in AUTHORS_NAMES.items():

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import scipy.io
 
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".mat")
 DAMAGE = (OSError, ValueError, EOFError, IndexError, zipfile.BadZipFile, zlib.error, scipy.io.matlab.MatReadError)

@@ -15,15 +15,15 @@ import h5py
 import numpy as np
 import scipy.io
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dorsalnet.analyses.frames import check_size
 from dorsalnet.analyses.physiology.electrode import centre
+from dorsalnet.analyses.pooling import grid_mean
 from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject
 from dorsalnet.analyses.video import open_video, resample
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +94,7 @@ def save_features(
 def _readout(pool: str | int) -> Callable[[Tensor], Tensor]:
     word = str(pool).strip().lower()
     if word.isdecimal() and int(word) > 0:
-        side = int(word)
-        return lambda layer: F.adaptive_avg_pool3d(layer, (None, min(side, layer.shape[3]), min(side, layer.shape[4])))
+        return lambda layer: grid_mean(layer, int(word))
     named = {
         "mean": lambda layer: layer.mean((-2, -1)),
         "centre": centre,

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 MAX_PIXELS = 500_000  # in a frame of a model's input
 SCAN_PIXELS = 2**24

@@ -15,6 +15,12 @@ def central_mean(layer: Tensor) -> Tensor:
     return layer[..., rows, columns].mean((-2, -1))
 
 
+def grid_mean(layer: Tensor, side: int) -> Tensor:
+    """Adaptive average pooling to at most `side` rows and columns, as two products, since MPS lacks the operation."""
+    rows, columns = (F.adaptive_avg_pool1d(torch.eye(n), min(side, n)).to(layer) for n in layer.shape[-2:])
+    return rows.T @ layer @ columns
+
+
 def coarse_grid(layer: Tensor) -> Tensor:
     """The paper's pooling for alignment: (B, C, 4, 8, 8), or less along an axis that is already shorter."""
     clips, channels, frames, height, width = layer.shape

@@ -1,21 +1,24 @@
 """The one way in which the analyses look at a model."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dorsalnet.allocator import keep_freed_memory
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 GREY, CONTRAST = 123.0, 75.0
 """A stimulus of value s is shown to every model as the pixel GREY + CONTRAST * s, so DorsalNet's input is s."""
 
 BATCH_PIXELS = 2**18  # larger batches fall out of the processor's cache
 GPU_BATCH_PIXELS = 2**23
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 class Subject:
@@ -35,7 +38,6 @@ class Subject:
         self.fps: float = getattr(model, "fps", 30.0)
         self.device = next(iter([*model.parameters(), *model.buffers()]), torch.empty(0)).device
         self._asked = [names] if isinstance(names, str) else list(names or [])
-        keep_freed_memory()
 
     @cached_property
     def names(self) -> list[str]:
@@ -137,6 +139,16 @@ def check_names(asked: list[str], known: list[str]) -> None:
     for name in asked:
         if name not in known:
             raise InputError(f"There is no layer {name!r}. Choose from: {', '.join(dict.fromkeys(known))}.")
+
+
+def on_device(model: Network, device: torch.device) -> Network:
+    """The model itself if it is there already, or else a copy whose hooks are still the caller's own objects."""
+    place = torch.empty(0, device=device).device  # with its index
+    if all(tensor.device == place for tensor in (*model.parameters(), *model.buffers())):
+        return model
+    tables = (table for module in model.modules() for name, table in vars(module).items() if name.endswith("_hooks"))
+    hooks = {id(hook): hook for table in tables if isinstance(table, dict) for hook in table.values()}
+    return copy.deepcopy(model, hooks).to(device)
 
 
 @contextmanager

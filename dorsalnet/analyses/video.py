@@ -13,7 +13,7 @@ import numpy as np
 
 from dorsalnet.analyses.arrays import SUFFIXES, open_arrays, scalar
 from dorsalnet.analyses.frames import check_frames, fit_frame
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
 

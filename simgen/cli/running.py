@@ -9,6 +9,7 @@ from pathlib import Path
 
 import typer
 
+from simgen.cli.allocator import keep_freed_memory
 from trajectories.errors import require_extra
 
 INTERRUPTED = 130
@@ -24,6 +25,7 @@ def import_train() -> None:
     finally:
         del sys.path[0]
     importlib.import_module("torch")
+    keep_freed_memory()
     gc.freeze()  # spares the exit a search of torch's objects. Later, it would keep users' files from being flushed
 
 

@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dorsalnet
+import simgen
 from dorsalnet import TARGETS, Bins, Model, Spec
 from dorsalnet.centre import centre, folded_stem, middle_frames
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 
 @pytest.fixture(scope="module")
@@ -176,3 +177,41 @@ def test_heading_yaw_is_averaged_on_the_circle():
 def test_broadcast_grey_clips_give_what_their_copies_give(model, shape):
     grey = torch.from_numpy(clips(*shape))[..., :1].expand(*shape, 3)
     torch.testing.assert_close(model.layers(grey), model.layers(grey.contiguous()), atol=1e-4, rtol=1e-4)
+
+
+def test_the_authors_heading_pitch_has_our_sign_however_it_is_saved(test_data, tmp_path):
+    model = dorsalnet.load(test_data / "reference/dorsalnet-published.pt")
+    x = np.load(test_data / "reference/dorsalnet-activations.npz")["clips"]
+    theirs = model(x)[:, :, 0].softmax(1) @ Bins.paper("heading_pitch").centres()
+    dorsalnet.save(model, tmp_path / "again.safetensors")
+    torch.save(model.state_dict(), tmp_path / "again.pt")
+    copied = Model()
+    copied.load_state_dict(model.state_dict())
+    for one in (model, copied, *map(dorsalnet.load, tmp_path.iterdir())):
+        torch.testing.assert_close(one.predict(x)["heading_pitch"], -theirs)
+
+
+def test_our_state_dict_is_not_taken_for_the_authors(model, tmp_path):
+    torch.save(model.state_dict(), tmp_path / "ours.pt")
+    assert dorsalnet.load(tmp_path / "ours.pt").spec == model.spec
+    torch.save(dict(model.state_dict()), tmp_path / "bare.pt")
+    with pytest.raises(InputError, match="which sign"):
+        dorsalnet.load(tmp_path / "bare.pt")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: dorsalnet.load("nope"),
+        lambda: dorsalnet.load(None),
+        lambda: dorsalnet.save(Model(), "weights.pt"),
+        lambda: dorsalnet.save(Model(), "no/such/folder/weights.safetensors"),
+        lambda: Spec(fps=-1),
+        lambda: Spec(fsp=30),
+        lambda: Model().predict("walk.mp4"),
+        lambda: Model().predict([clips(2, 8, 8), clips(3, 8, 8)]),
+    ],
+)
+def test_every_mistake_is_simgens_input_error(mistake):
+    with pytest.raises(simgen.InputError):
+        mistake()

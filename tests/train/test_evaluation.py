@@ -55,9 +55,7 @@ def test_travelling_backward_is_scored_on_the_circle():
 def test_what_makes_scores_misleading_is_said(tmp_path):
     corpus = make_corpus(tmp_path, 0, 0, 5, camera={"fps": 60, "fov_deg": 90}, motion={"speed": 8})
     summary = evaluate(Model(SMALL.model_copy(update={"flipped_pitch": True})), corpus).summary()
-    for words, note in zip(
-        ["of view", "frame rate is 60", "flipped", "5 clips have a speed"], summary["notes"], strict=True
-    ):
+    for words, note in zip(["of view", "frame rate is 60", "5 clips have a speed"], summary["notes"], strict=True):
         assert words in note
     speed = summary["targets"]["speed"]
     assert speed["mae"] > 5 and (speed["r"], speed["cross_entropy"], speed["outside_bins"]) == (None, None, 5)
@@ -78,3 +76,14 @@ def test_a_model_without_a_head_is_scored_by_a_linear_probe(cli, corpus):
         evaluate("gabor", corpus)
     printed = json.loads(cli("evaluate", "untrained", corpus, "--linear-probe", "--layer", "layer2", "--json").stdout)
     assert (printed["clips"], printed["best_layer"], set(printed["targets"])) == (30, "layer2", set(TARGETS))
+
+
+def test_a_mirrored_head_with_the_authors_sign_scores_the_same(corpus):
+    torch.manual_seed(0)
+    ours, theirs = Model(SMALL), Model(SMALL.model_copy(update={"flipped_pitch": True}))
+    ours.head.weight.data *= 30
+    theirs.load_state_dict(dict(ours.state_dict()))
+    theirs.head.register_forward_hook(lambda _, __, y: torch.cat([y[..., :1].flip(1), y[..., 1:]], 2))
+    expected, found = (evaluate(model, corpus, device="cpu") for model in (ours, theirs))
+    torch.testing.assert_close(found.estimates, expected.estimates)
+    torch.testing.assert_close(found.cross_entropy, expected.cross_entropy)

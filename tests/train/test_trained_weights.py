@@ -37,7 +37,7 @@ def test_the_published_checkpoint_reads_our_labels_and_ours_reads_them_better(te
     assert summary["clips"] == 400
     assert r["yaw_rate"] >= 0.95 and r["pitch_rate"] >= 0.90 and r["heading_yaw"] >= 0.75 and r["speed"] >= 0.80, r
     assert 0.9 <= np.polyfit(result.truth["yaw_rate"], result.estimates["yaw_rate"], 1)[0] <= 1.1
-    assert r["heading_pitch"] < 0 and "flipped" in summary["notes"][0]
+    assert r["heading_pitch"] > 0.3 and not summary["notes"]
     assert (errors("dorsalnet", unseen) < [summary["targets"][name]["mae"] for name in LABELS]).all()
 
 

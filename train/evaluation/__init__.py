@@ -1,14 +1,13 @@
 """A model's errors on a split of a corpus, in physical units."""
 
-import copy
 import logging
 import math
 
 import torch
 
 from dorsalnet import TARGETS, Model
-from dorsalnet.allocator import keep_freed_memory
 from dorsalnet.analyses.baselines import open_model
+from dorsalnet.analyses.subject import evaluating, on_device
 from dorsalnet.centre import FRAMES
 from shards.images import open_clips
 from shards.store import Location
@@ -41,20 +40,20 @@ def evaluate(
 ) -> Evaluation:
     """Run a model, or the one that a path or built-in name stands for, on every clip of a split once."""
     place = pick_device(device)
-    keep_freed_memory()
-    opened = copy.deepcopy(model) if isinstance(model, Model) else open_model(model)
+    opened = model if isinstance(model, Model) else open_model(model)
     if not isinstance(opened, Model) or opened.head is None:
         raise InputError("This model has no self-motion head. Score its layers with --linear-probe.")
-    model = opened.eval().to(place)
+    model = on_device(opened, place)
     dataset = open_clips(corpus, split)
     camera, bins = dataset.camera, model.spec.bins
     batches = each_once(dataset, place)
     scores = torch.empty(len(dataset), 2, len(TARGETS), device=place)
-    with torch.no_grad():
+    with torch.no_grad(), evaluating(model):
         for batch in batches:
             logits = model(batch["rgb"])
             estimates = torch.stack(list(model.decode(logits).values()), 1)
-            scores[batch["index"]] = torch.stack([estimates, cross_entropy(logits, bins, batch)], 1)
+            losses = cross_entropy(logits, bins, model.switch_convention(batch))
+            scores[batch["index"]] = torch.stack([estimates, losses], 1)
             if watch:
                 watch(batches.clips_done, len(dataset), "")
     notes = caveats(model, camera)
@@ -82,9 +81,4 @@ def caveats(model: Model, camera: Camera) -> list[str]:
     ]
     if camera.frames != model.frames and min(camera.frames, model.frames) < FRAMES:
         notes.append(f"The corpus's clips have {camera.frames} frames, but the model was trained on {model.frames}.")
-    if model.spec.flipped_pitch:
-        notes.append(
-            "These weights learnt heading pitch by the authors' flipped rule, in which a positive pitch travels down. "
-            "Against true labels it correlates negatively."
-        )
     return notes

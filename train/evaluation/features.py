@@ -1,6 +1,5 @@
 """One pass of a frozen model over a split."""
 
-import copy
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 
 from dorsalnet.analyses.baselines import open_model
 from dorsalnet.analyses.pooling import central_mean
-from dorsalnet.analyses.subject import Subject
+from dorsalnet.analyses.subject import Subject, on_device
 from shards.images import Dataset
 from shards.store import Location
 from shards.stream import ClipStream
@@ -27,9 +26,9 @@ def each_once(dataset: Dataset, device: torch.device) -> ClipStream:
 
 
 def open_subject(model: nn.Module | Location, layers: Iterable[str] | None, device: str) -> Subject:
-    """Some layers of a model, which is opened or else copied, on a device."""
-    opened = copy.deepcopy(model) if isinstance(model, nn.Module) else open_model(model)
-    return Subject(opened.to(pick_device(device)), layers)
+    """Some layers of a model, or of the one that a name stands for, on a device."""
+    opened = model if isinstance(model, nn.Module) else open_model(model)
+    return Subject(on_device(opened, pick_device(device)), layers)
 
 
 def central_features(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dorsalnet.allocator import keep_freed_memory
+from dorsalnet.changes import hooked
 from shards.dataset import Batch
 from train.hardware import Ranks, has_bfloat16
 from train.objectives.base import Objective, Task
@@ -45,12 +45,10 @@ class Stepper:
         self.update: Callable[[Batch], None] = lambda _: self._update()
         if device.type == "cuda":
             self.usual, self.update = Graphed(self.usual), Graphed(self.update)
-        elif device.type == "cpu":
-            keep_freed_memory()
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
         """Take a step. Returns the loss, in a tensor that the next step overwrites."""
-        if len(batch["index"]) == self.usual_size:
+        if len(batch["index"]) == self.usual_size and not hooked(self.objective):  # a graph calls no hook
             self.usual(batch)
         else:
             self._differentiate(self.objective.loss, batch)

@@ -17,7 +17,7 @@ from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.frames import check_size
 from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject, check_names
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ import numpy as np
 from dorsalnet.analyses.alignment.recordings import WINDOW, Recordings, overlap
 from dorsalnet.analyses.arrays import SUFFIXES, Reversed, numbers, open_arrays, scalar
 from dorsalnet.analyses.frames import check_frames
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 Arrays = Mapping[str, Any]
 

@@ -17,9 +17,10 @@ from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.pooling import coarse_grid
 from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject, evaluating, finite_array
-from dorsalnet.errors import InputError
+from dorsalnet.changes import hooked, unchanged
 from dorsalnet.model import Model
-from dorsalnet.network import LAYERS, Conv, DorsalNet
+from dorsalnet.network import LAYERS, DorsalNet
+from trajectories.errors import InputError
 
 MAX_NUMBERS = 2**32  # samples times features of one layer, which is held in memory while it is fitted
 BATCH_PIXELS = 640 * 112**2
@@ -56,10 +57,10 @@ def _read(subject: Subject, shown: np.ndarray, places: np.ndarray) -> dict[str, 
 
 def _plain_dorsalnet(model: nn.Module) -> TypeGuard[Model]:
     """Whether it is ours, on the CPU and unchanged. A hook, as for a lesion, must be shown whole windows."""
-    if type(model) is not Model or type(model.backbone) is not DorsalNet or type(model.backbone.conv) is not Conv:
+    if type(model) is not Model or hooked(model) or not isinstance(model.backbone, DorsalNet):
         return False
-    hooked = any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
-    return not hooked and model.backbone.conv.weight.is_cpu and model.backbone.conv.weight.dtype == torch.float32
+    weight = next(model.parameters())
+    return unchanged(model.backbone) and weight.is_cpu and weight.dtype == torch.float32
 
 
 def _sliding(net: DorsalNet, movie: Tensor, windows: np.ndarray) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dorsalnet.analyses.frames import check_frames, fit_frame
 from dorsalnet.analyses.subject import CONTRAST, GREY
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 WINDOW = 10  # frames
 BLOCK_SECONDS = 6

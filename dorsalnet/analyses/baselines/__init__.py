@@ -12,9 +12,9 @@ from torch import nn
 from dorsalnet.analyses.baselines.gabor import GaborPyramid
 from dorsalnet.analyses.baselines.motionnet import trained_motionnet
 from dorsalnet.analyses.subject import Tapped
-from dorsalnet.errors import InputError
 from dorsalnet.model import Model
 from dorsalnet.weights import built_in, load
+from trajectories.errors import InputError
 
 KINETICS_TAPS = ("stem", "layer1.0.conv1", "layer1.0", "layer1.1", "layer2.0", "layer2.1", "layer3.0", "layer3.1")
 
@@ -47,7 +47,9 @@ BASELINES: dict[str, Callable[[], nn.Module]] = {
 
 def open_model(model: str | os.PathLike[str]) -> nn.Module:
     """What `dorsalnet.load` opens, a baseline's name, or `FILE.py:FUNCTION`, which is run to build the model."""
-    name = os.fspath(model)
+    name = os.fspath(model) if isinstance(model, os.PathLike) else model
+    if not isinstance(name, str):
+        raise InputError(f"A model is opened by its name or path, not from a {type(model).__name__}.")
     script, _, function = name.rpartition(":")
     if script.endswith(".py"):
         return _build(Path(script).expanduser(), function)

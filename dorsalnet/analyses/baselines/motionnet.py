@@ -35,7 +35,10 @@ class MotionNet(nn.Module):
         v1 = self.v1(((clips - GREY) / CONTRAST).mean(-1)[:, None])[:, :, :-1].relu()
         return {"v1": v1} if names == ["v1"] else {"v1": v1, "mt": self.mt(v1).softmax(1)}
 
-    def forward(self, patches: Tensor) -> Tensor:
+    def forward(self, clips: Tensor) -> dict[str, Tensor]:
+        return self.layers(clips)
+
+    def patch_logits(self, patches: Tensor) -> Tensor:
         """Logits (B, 64) of patches (B, 6, 32, 32) in units of contrast, each of which just fills an `mt` unit."""
         v1 = F.conv2d(patches, self.v1.weight[:, 0], self.v1.bias).relu()
         return F.linear(v1.flatten(1), self.mt.weight.flatten(1), self.mt.bias)
@@ -68,7 +71,7 @@ def train_motionnet(iterations: int = STEPS) -> MotionNet:
     for _ in steps(range(iterations), "Training MotionNet"):
         patches, velocities = sliding_patches(pictures, BATCH, rng)
         optimiser.zero_grad()
-        F.cross_entropy(network(patches), velocities).backward()
+        F.cross_entropy(network.patch_logits(patches), velocities).backward()
         optimiser.step()
         schedule.step()
     return network

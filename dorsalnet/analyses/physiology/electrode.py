@@ -6,6 +6,7 @@ from torch import Tensor
 
 from dorsalnet.analyses.physiology.stimuli import Size
 from dorsalnet.analyses.subject import CONTRAST, GREY, Subject
+from dorsalnet.changes import hooked
 
 
 def centre(layer: Tensor) -> Tensor:
@@ -23,8 +24,11 @@ def receptive_windows(subject: Subject) -> tuple[Size, dict[str, Size]]:
     """The smallest central window on which all layers answer noise as on the whole screen, and that for each alone.
 
     They are found by trial, so they hold for any architecture. The first can exceed all the others: on another
-    layer's window, a layer with a long stride may have a different unit at its centre.
+    layer's window, a layer with a long stride may have a different unit at its centre. A hook may mean
+    particular rows and columns, so a model that has one is shown the whole screen.
     """
+    if hooked(subject.model):
+        return subject.size, dict.fromkeys(subject.names, subject.size)
     height, width = subject.size
     noise = 255 * torch.rand((2, 10, height, width, 3), generator=torch.Generator().manual_seed(0))
     whole = subject.read(noise, centre)

@@ -11,7 +11,7 @@ from dorsalnet.analyses.physiology.electrode import centre, record
 from dorsalnet.analyses.physiology.stimuli import Size, dot_paths, draw_dots, grid_field
 from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 CELL = 4  # pixels between the independent vectors of a random field
 FIELD_SD = 50  # in the paper's units, which decide how much the logarithm compresses

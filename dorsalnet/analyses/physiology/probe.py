@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field, field_validator
+from pydantic import Field, field_validator
 from torch import nn
 
 from dorsalnet.analyses.frames import fit_frame
@@ -16,7 +16,8 @@ from dorsalnet.analyses.physiology.electrode import centre, receptive_windows, r
 from dorsalnet.analyses.pooling import coarse_grid
 from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject
-from dorsalnet.errors import InputError
+from dorsalnet.settings import Checked
+from trajectories.errors import InputError
 
 Grid = Annotated[tuple[Annotated[float, Field(gt=2, le=10_000)], ...], Field(min_length=3, max_length=32)]
 Units = dict[str, np.ndarray]  # measurements by name, each with a layer's units first
@@ -35,7 +36,7 @@ MEDIANS = (
 )
 
 
-class ProbeSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class ProbeSettings(Checked, frozen=True):
     """The stimuli, in pixels and frames. The gratings and plaids default to the paper's."""
 
     wavelengths: Grid = (4, 8, 16, 32, 64)

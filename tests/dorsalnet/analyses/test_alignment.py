@@ -14,8 +14,8 @@ from dorsalnet.analyses.alignment import fits, pooled, scores
 from dorsalnet.analyses.alignment.pooled import pooled_features
 from dorsalnet.analyses.pooling import coarse_grid
 from dorsalnet.analyses.subject import Subject
-from dorsalnet.errors import InputError
 from tests.dorsalnet.analyses.toys import Toy, noise_movie, planted
+from trajectories.errors import InputError
 
 MOVIE = noise_movie(1500)
 

@@ -13,8 +13,8 @@ from torch import nn
 from dorsalnet.analyses import Tapped, features, open_model, save_features
 from dorsalnet.analyses.frames import fit_frame
 from dorsalnet.analyses.video import resample
-from dorsalnet.errors import InputError
 from tests.dorsalnet.analyses.toys import Toy, noise_movie
+from trajectories.errors import InputError
 
 
 class Pixels(nn.Module):
@@ -141,3 +141,14 @@ def test_a_mistake_is_named_and_nothing_is_lost(tmp_path, video, out, options, m
     with pytest.raises(InputError, match=message):
         save_features(Pixels(), tmp_path / video, tmp_path / out, **options)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("side", [1, 3, 8, 50])
+def test_a_grid_is_adaptive_pooling_without_the_operations_that_mps_lacks(tmp_path, monkeypatch, side):
+    model, movie = open_model("untrained"), noise_movie(5, 28)
+    layer = model.layers(movie[None, :, :20], "layer2")["layer2"]
+    expected = nn.functional.adaptive_avg_pool3d(layer, (None, min(side, 5), min(side, 7)))
+    for name in ("adaptive_avg_pool3d", "adaptive_avg_pool2d", "avg_pool3d", "max_pool3d"):
+        monkeypatch.delattr(nn.functional, name)
+    found = saved(tmp_path, model, movie[:, :20], pool=side, size=(20, 28))
+    np.testing.assert_allclose(found["layer2"], expected[0].transpose(0, 1), atol=1e-5)

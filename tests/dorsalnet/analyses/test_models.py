@@ -12,7 +12,7 @@ from dorsalnet.analyses.baselines import motionnet
 from dorsalnet.analyses.physiology import indices, stimuli
 from dorsalnet.analyses.physiology.electrode import record
 from dorsalnet.analyses.subject import Subject
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 CLIPS = 255 * torch.rand(2, 4, 8, 8, 3, generator=torch.Generator().manual_seed(0))
 
@@ -85,7 +85,7 @@ def test_motionnet_learns_direction_and_is_trained_only_once(tmp_path, monkeypat
     open_model("motionnet")
     network, rng = open_model("motionnet"), np.random.default_rng(1)
     patches, labels = motionnet.sliding_patches([motionnet.dead_leaves(rng)], 100, rng)
-    assert (network(patches).argmax(1) % 8 == labels % 8).float().mean() > 0.35  # chance is 1 in 8
+    assert (network.patch_logits(patches).argmax(1) % 8 == labels % 8).float().mean() > 0.35  # chance is 1 in 8
     layers = network.layers(CLIPS)
     assert (layers["v1"].shape[1:3], layers["mt"].shape[1:3]) == ((128, 4), (64, 4))
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dorsalnet.analyses import Recordings, open_recordings
-from dorsalnet.errors import InputError
+from trajectories.errors import InputError
 
 MOVIE = np.broadcast_to(
     np.arange(200, dtype=np.uint8)[:, None, None], (200, 8, 12)

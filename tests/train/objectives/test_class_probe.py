@@ -5,11 +5,11 @@ import pytest
 import torch
 from torch import nn
 
-from dorsalnet.errors import InputError
 from shards.classes import class_labels
 from shards.dataset import ClipDataset
 from tests.train.objectives.scenes import KINDS, write_tar
 from train.class_probe import class_probe, consistency
+from trajectories.errors import InputError
 
 
 class Pixels(nn.Module):

@@ -8,7 +8,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
 
 def keep_freed_memory() -> None:
     """Have glibc reuse large blocks. It otherwise returns each to the system, and faulting its pages in again takes
-    nearly half of a step on the CPU. This lasts as long as the process.
+    nearly half of a step on the CPU. This lasts as long as the process, so only the command line does it.
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
