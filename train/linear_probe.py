@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dorsalnet.bins import COUNT, TARGETS, Bins
+from dorsalnet.bins import COUNT, TARGETS, Bins, unwrap
 from shards.images import open_clips
 from shards.store import Location
 from train.evaluation.features import central_features, open_subject
@@ -131,5 +131,5 @@ def _fit(
 
 def _smoothing(target: str, bins: Bins, labels: Tensor) -> Tensor:
     """A bump (72, 72) about each bin. Weights are sums of these, so that a broad trend needs few clips to show."""
-    width = SMOOTHING * labels.std(correction=0).clamp(min=bins.width)
+    width = SMOOTHING * unwrap(target, labels).std(correction=0).clamp(min=bins.width)
     return (-0.5 * (error(target, bins.centres()[:, None], bins.centres()) / width) ** 2).clamp(min=-30).softmax(1)

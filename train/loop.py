@@ -69,7 +69,7 @@ class Trainer:
             options |= {"rank": 0, "ranks": 1}
         size = settings.batch_size * (4 if ranks.device.type == "cuda" else 1)
         self.held_out = ClipStream(validation, size, shuffle=False, **options) if validation else None
-        self.stages = make_stages(settings, training, validation, ranks, len(self.batches))
+        self.stages = make_stages(settings, training, validation, ranks, len(self.batches), folder.bins())
         self.epochs = sum(stage.epochs for stage in settings.plan())
         self.steps, self.clips = self.epochs * len(self.batches), self.epochs * len(training)
         self.batches.epoch, self.batches.step = divmod(self.state.step, len(self.batches))

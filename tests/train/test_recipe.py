@@ -52,11 +52,9 @@ def test_clips_and_labels_are_mirrored_together(corpus, monkeypatch):
         SelfMotion(Task(TrainSettings(jitter=0, blur=False), dataset, None, Ranks(torch.device("cpu")), 1)),
         next(iter(ClipStream(dataset, 32))),
     )
-    seen, spread = [], self_motion._spread
+    seen, spread = [], Bins.soft
     monkeypatch.setattr(self_motion, "centre", lambda _, x, *a, **k: seen.append(x) or torch.zeros(32, 32, 1, 1))
-    monkeypatch.setattr(
-        self_motion, "_spread", lambda bins, labels, sd: seen.append(labels) or spread(bins, labels, sd)
-    )
+    monkeypatch.setattr(Bins, "soft", lambda bins, labels, sd: seen.append(labels) or spread(bins, labels, sd))
     torch.manual_seed(0)
     objective.loss(batch)
     flipped = (seen[0] == objective.model.normalise(batch["rgb"].flip(3))).flatten(1).all(1)
@@ -73,8 +71,8 @@ def test_an_asymmetric_corpus_is_not_mirrored(tmp_path):
 @pytest.mark.parametrize(("target", "label"), [("heading_yaw", 3.13), ("yaw_rate", -0.01), ("speed", 1.234)])
 def test_soft_bins_are_centred_on_the_label(target, label):
     bins, labels = Bins.paper(target), torch.tensor([label])
-    assert bins.mean(self_motion._spread(bins, labels, 1)).item() == pytest.approx(label, abs=1e-4)
-    assert self_motion._spread(bins, labels, 0).nonzero()[:, 1] == bins.index(labels)
+    assert bins.mean(bins.soft(labels, 1)).item() == pytest.approx(label, abs=1e-4)
+    assert bins.soft(labels, 0).nonzero()[:, 1] == bins.index(labels)
 
 
 @pytest.mark.parametrize("shape", [(8, 72), (32, 8)])

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from dorsalnet import Bins
+from dorsalnet.bins import middle_direction, turned_near, unwrap
 from train.metrics import error
 from trajectories.labels import LABELS
 
 SPEED_GROUPS = 4
+CONSTANT = 2e-7  # labels within this share of each other differ only by rounding, as 180 and -180 degrees do
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Evaluation:
             truth, estimate = self.truth[name][chosen].double(), self.estimates[name][chosen].double()
             index = self.bins[name].index(self.truth[name][chosen])
             shares = index[index >= 0].unique(return_counts=True)[1] / (index >= 0).sum()
-            r = _pearson(*unwrapped(name, truth, estimate))
+            r = _correlation(name, truth, estimate)
             targets[name] = {
                 "mae": _number(error(name, estimate, truth).mean()),
                 "r": r,
@@ -68,24 +70,36 @@ class Evaluation:
 
 
 def unwrapped(target: str, truth: Tensor, estimate: Tensor) -> tuple[Tensor, Tensor]:
-    """Heading yaw is cut open behind the observer, or in front if most travel is backward."""
-    if target == "heading_yaw" and truth.cos().mean() < 0:
-        return truth % math.tau, estimate % math.tau
-    return truth, estimate
+    """Labels and estimates on one line. Heading yaw's circle is cut open on the side away from the labels."""
+    if target != "heading_yaw":
+        return truth, estimate
+    middle = middle_direction(truth)
+    return turned_near(truth, middle), turned_near(estimate, middle)
 
 
 def _median(target: str, truth: Tensor) -> Tensor:
-    """The constant guess with the least mean absolute error, to a degree for heading yaw."""
+    """The constant guess with the least mean absolute error, to a degree for headings all round the circle."""
     if target != "heading_yaw":
         return truth.median()
-    candidates = torch.cat([truth.median()[None], torch.arange(-180.0, 180).deg2rad()])
+    candidates = torch.cat([unwrap(target, truth).median()[None], torch.arange(-180.0, 180).deg2rad()])
     return min(candidates, key=lambda guess: error(target, guess, truth).mean().item())
 
 
-def _pearson(first: Tensor, second: Tensor) -> float | None:
-    if first.min() == first.max() or second.min() == second.max():
+def _correlation(target: str, truth: Tensor, estimate: Tensor) -> float | None:
+    """Pearson's r or, for headings that leave the circle no quiet place to cut, that of Fisher and Lee (1983)."""
+    truth, estimate = unwrapped(target, truth, estimate)
+    if truth.max() - truth.min() <= CONSTANT * truth.abs().max() or estimate.min() == estimate.max():
         return None
-    return _number(torch.stack([first, second]).corrcoef()[0, 1])
+    if target == "heading_yaw" and _goes_round(truth):
+        a, b = (torch.stack([angles.cos(), angles.sin()]) for angles in (truth, estimate))
+        return _number((a @ b.T).det() / ((a @ a.T).det() * (b @ b.T).det()).sqrt())
+    return _number(torch.stack([truth, estimate]).corrcoef()[0, 1])
+
+
+def _goes_round(angles: Tensor) -> bool:
+    """Whether over 5% of some angles lie in the eighth of the circle where it is cut."""
+    at_cut = turned_near(angles - middle_direction(angles)).abs() > 7 / 8 * math.pi
+    return bool(at_cut.sum() > max(1, 0.05 * len(angles)))
 
 
 def _number(value: Tensor) -> float | None:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dorsalnet import Model, Spec
+from dorsalnet import Bins, Model, Spec
 from dorsalnet.model import Colour
 from shards.dataset import Batch
 from shards.images import Dataset
@@ -30,6 +30,8 @@ class Task:
     labels: Labels | None = None
     colour: Colour = "rgb"
     """What the stage before showed its network."""
+    bins: dict[str, Bins] | None = None
+    """Those of the head that is being resumed, which its weights are bound to."""
 
     def model(self, **spec: Any) -> Model:
         """A new network for these clips. It has no head unless one is named."""

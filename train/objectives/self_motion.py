@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dorsalnet import TARGETS, Bins, DorsalNet
-from dorsalnet.bins import COUNT
+from dorsalnet.bins import unwrap
 from dorsalnet.centre import centre
 from shards.dataset import Batch
 from train.metrics import cross_entropy, difference, error
@@ -36,16 +36,21 @@ class SelfMotion(Objective):
             log.warning(
                 "%s sees one frame at a time, so it can only guess self-motion from a still.", settings.backbone
             )
-        self.mirror = settings.mirror and all(_symmetric(training.labels[target]) for target in SIDED)
-        if settings.mirror and not self.mirror:
-            log.info("Clips are not mirrored, as this corpus's motion differs between left and right.")
+        self.mirror = settings.mirror and all(_symmetric(target, training.labels[target]) for target in SIDED)
         bins = {}
         for target in TARGETS:
             labels = torch.cat([split.labels[target] for split in (training, validation) if split])
             bins[target] = Bins.fit(target, torch.cat([labels, -labels]) if self.mirror and target in SIDED else labels)
+        if task.bins:
+            bins = task.bins
+            self.mirror &= all(bool(bins[target].holds(-training.labels[target]).all()) for target in SIDED)
+        if settings.mirror and not self.mirror:
+            log.info("Clips are not mirrored, as this corpus's motion differs between left and right.")
         self.model = task.model(head=settings.head, bins=bins)
         # A constant label has no spread to measure errors by, so a bin's width is the least.
-        self.spreads = {name: max(training.labels[name].std().item(), bins[name].width) for name in TARGETS}
+        self.spreads = {
+            name: max(unwrap(name, training.labels[name]).std().item(), bins[name].width) for name in TARGETS
+        }
         if settings.start_from_prior:
             self._start_from_prior()
         self._centre_filters()
@@ -69,7 +74,7 @@ class SelfMotion(Objective):
             features = model.backbone(x, "layer9")["layer9"][:, :, x.shape[2] // 2]
         with float32(x):
             logits = model.head(F.dropout2d(features.float(), settings.channel_dropout))
-            wanted = [_spread(bins, labels[target], settings.soft_bins) for target, bins in model.spec.bins.items()]
+            wanted = [bins.soft(labels[target], settings.soft_bins) for target, bins in model.spec.bins.items()]
             loss = F.cross_entropy(logits, torch.stack(wanted, 2))
             if settings.regression:
                 estimates = model.decode(logits)
@@ -101,27 +106,17 @@ class SelfMotion(Objective):
         *_, last = (module for module in self.model.modules() if isinstance(module, nn.Linear))
         training = self.task.training
         sample = slice(None, None, max(1, len(training) // PRIOR_CLIPS))
-        priors = [
-            _spread(bins, training.labels[name][sample], 1).mean(0) for name, bins in self.model.spec.bins.items()
-        ]
+        priors = [bins.soft(training.labels[name][sample], 1).mean(0) for name, bins in self.model.spec.bins.items()]
         last.weight.zero_()
         last.bias.copy_((torch.stack(priors, 1) + 1e-5).log().flatten())
 
 
-def _spread(bins: Bins, labels: Tensor, sd: float) -> Tensor:
-    """Each label as a distribution over the bins (B, 72): its own bin, or a Gaussian with an SD in bins."""
-    if not sd:
-        return (bins.index(labels)[:, None] == torch.arange(COUNT, device=labels.device)).float()
-    gap = (bins.centres(labels.device) - labels[:, None]) / bins.width
-    if bins.circular:
-        gap = (gap + COUNT / 2) % COUNT - COUNT / 2
-    return (-0.5 * (gap / sd) ** 2).softmax(1)
-
-
-def _symmetric(labels: Tensor) -> bool:
+def _symmetric(target: str, labels: Tensor) -> bool:
     """Whether labels could come from a distribution that is its own mirror image, by Butler's test.
 
     Counted from the smallest magnitude up, their signs are then a fair random walk.
     """
+    if target == "heading_yaw":  # straight back is its own mirror image, as straight ahead is
+        labels = labels.where((labels.abs() - math.pi).abs() > 1e-6, 0)
     signs = labels[labels.abs().argsort(stable=True)].sign()
     return bool(signs.cumsum(0).abs().max() <= MAX_ASYMMETRY * math.sqrt(len(labels)))

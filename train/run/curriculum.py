@@ -5,6 +5,7 @@ from functools import cache
 
 import torch
 
+from dorsalnet import Bins
 from dorsalnet.network import DorsalNet
 from shards.classes import class_labels, class_names
 from shards.images import Dataset, open_split
@@ -36,7 +37,12 @@ def open_splits(corpus: Location, settings: TrainSettings) -> tuple[Dataset, Dat
 
 
 def make_stages(
-    settings: TrainSettings, training: Dataset, validation: Dataset | None, ranks: Ranks, epoch_steps: int
+    settings: TrainSettings,
+    training: Dataset,
+    validation: Dataset | None,
+    ranks: Ranks,
+    epoch_steps: int,
+    bins: dict[str, Bins] | None = None,
 ) -> list[Stage]:
     """Every stage is built at the start, so that one which cannot run is refused before any has trained."""
     if (settings.clusters or 0) > len(training):
@@ -59,7 +65,7 @@ def make_stages(
         seen = labels(own.labelled or kind.labelled) if kind.labelled else None
         colour = stages[-1].objective.model.spec.colour if stages else "rgb"
         seed_generators(settings.seed + number, ranks.device)
-        objective = kind(Task(own, training, validation, ranks, len(steps), seen, colour))
+        objective = kind(Task(own, training, validation, ranks, len(steps), seen, colour, bins))
         if not stages and kind is not SelfMotion:
             _clear_unreached_taps(objective, kind.span or training.camera.frames)
         stages.append(Stage(objective, epoch, steps))

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
+import dorsalnet
 from shards.images import Dataset
 from shards.store import Location, Store
 from train.settings import ADJUSTABLE, TrainSettings
@@ -82,6 +83,11 @@ class RunFolder:
                 return State.model_validate_json(opened.metadata()["state"]), safetensors.torch.load(file.read_bytes())
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{file} is damaged: {error}. Restore it, or use a new folder.") from None
+
+    def bins(self) -> dict[str, dorsalnet.Bins] | None:
+        """Those of the latest weights, if they have a head."""
+        spec = dorsalnet.load(self.folder / LAST).spec if (self.folder / LAST).exists() else None
+        return spec.bins if spec and spec.head else None
 
     def begin(self, settings: TrainSettings, dataset: Dataset, state: State, labelled: list[bytes]) -> None:
         """Record what is being trained, and forget the metrics of steps after the checkpoint."""
