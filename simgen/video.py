@@ -13,8 +13,8 @@ import av
 import numpy as np
 from PIL import Image
 
-from shards.folder import partial_name
 from shards.store import Location
+from shards.store.folder import partial_name
 from trajectories.errors import InputError
 
 CONTAINERS = {".mp4": "mp4", ".mkv": "matroska", ".avi": "avi"}

@@ -1,0 +1,85 @@
+"""The table `motion.recording`: what a trajectory file leaves open."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
+
+from trajectories.recordings.axes import axes_matrix
+from trajectories.settings import Settings, tidy
+from trajectories.trajectory import RIGID
+
+FormatName = Literal["tum", "openvins", "kitti", "euroc", "tartanair", "airsim", "aria", "matrix", "csv", "simgen"]
+
+
+class RecordingSettings(Settings):
+    """Each key is None until it is given."""
+
+    format: FormatName | None = Field(None, description="For a file of bare numbers")
+    columns: tuple[str, ...] | None = Field(None, description="Their names in order, in place of the file's header")
+    axes: str | None = Field(None, description='Where the sensor\'s x, y and z point, such as "forward-left-up"')
+    mounting: tuple[tuple[float, ...], ...] | None = Field(None, description="Or the camera-to-sensor matrix, 4x4")
+    left_handed: bool | None = Field(None, description="True for Unity's and Unreal's coordinates")
+    up: Literal["x", "y", "z", "-x", "-y", "-z"] | None = Field(None, description="The world's axis that points up")
+    rate: float | None = Field(None, ge=0.01, le=100_000, description="Rows a second, in a file without times")
+    time_unit: Literal["s", "ms", "us", "ns", "frame"] | None = None
+    length_unit: Literal["m", "cm", "mm"] | None = None
+    angle_unit: Literal["deg", "rad"] | None = None
+    euler: Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx"] | None = Field(
+        None, description="The sensor's axes that yaw, then pitch, then roll turn about"
+    )
+    max_gap: float | None = Field(None, gt=0, description="The most seconds between rows that is not a gap in tracking")
+
+    @field_validator("format", "up", "time_unit", "length_unit", "angle_unit", "euler", "axes", mode="before")
+    @classmethod
+    def _tidy_word(cls, word: Any) -> Any:
+        return tidy(word).removeprefix("+") if isinstance(word, str) else word
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _split_columns(cls, names: Any) -> Any:
+        return names.replace(",", " ").split() if isinstance(names, str) else names
+
+    @field_validator("mounting", mode="before")
+    @classmethod
+    def _check_mounting(cls, rows: Any) -> Any:
+        if rows is None:
+            return None
+        try:
+            matrix = np.array(rows, float).reshape(4, 4)
+        except (TypeError, ValueError):
+            raise ValueError("should be a 4x4 matrix, as four rows of four numbers") from None
+        rotation = matrix[:3, :3]
+        if not (np.allclose(rotation.T @ rotation, np.eye(3), atol=RIGID) and np.allclose(matrix[3], [0, 0, 0, 1])):
+            raise ValueError("should be a rotation beside a position in metres, above the row 0, 0, 0, 1")
+        if np.abs(matrix[:3, 3]).max() > 10:
+            raise ValueError("puts the camera over 10 m from the sensor. Its last column is in metres")
+        return matrix.tolist()
+
+    @model_validator(mode="after")
+    def _check_axes(self) -> Self:
+        if self.axes is not None and self.mounting:
+            raise ValueError("give axes or mounting, not both")
+        mounting = self.camera_to_sensor()
+        mirrored = mounting is not None and np.linalg.det(mounting) < 0
+        if mirrored and not self.left_handed:
+            raise ValueError(
+                "these axes are left-handed, and would mirror the path of a right-handed file. If the file is "
+                "left-handed, as Unity's and Unreal's are, set left_handed = true"
+            )
+        if self.left_handed and not mirrored:
+            raise ValueError('left_handed needs left-handed axes, such as "right-up-forward" for Unity')
+        return self
+
+    @model_serializer(mode="wrap")
+    def _leave_out_the_rest(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value is not None}
+
+    def camera_to_sensor(self) -> np.ndarray | None:
+        """The 4x4 matrix that `axes` or `mounting` gives."""
+        if self.axes is None and self.mounting is None:
+            return None
+        matrix = np.array(self.mounting or np.eye(4))
+        left, _, right = np.linalg.svd(matrix[:3, :3])  # a calibration's rounded figures are not quite a rotation
+        matrix[:3, :3] = left @ right if self.axes is None else axes_matrix(self.axes)
+        return matrix
