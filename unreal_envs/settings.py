@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeInt, field_validator, model_validator
 from trajectories.camera import Camera
 from trajectories.errors import InputError
 from trajectories.settings import Settings
+from unreal_envs.gpus import visible_gpus
 from unreal_envs.protocol import DEFAULT_PORT, LOOPBACK, ImageType
 
 WINDOW = -1  # the image type of the view on screen
@@ -20,7 +21,7 @@ class InstanceSettings(Settings):
 
     script: str = Field("", description="A packaged map's .sh file, or the folder that it was unpacked into")
     attach: tuple[str, ...] = Field((), description="Or else instances that are running, as host:port, one a worker")
-    gpus: tuple[NonNegativeInt, ...] = Field((), description="Vulkan adapters that workers take in turn. Default: all")
+    gpus: tuple[NonNegativeInt, ...] = Field((), description="Vulkan adapters to launch on. Default: the visible GPUs")
     per_gpu: int = Field(2, ge=1, le=1000, description="The most instances to launch on each")
     arguments: tuple[str, ...] = Field((), description="More arguments for the script")
     view_mode: Literal["nodisplay", "fpv"] = Field("nodisplay", description="fpv is slower, but some builds need it")
@@ -58,8 +59,7 @@ class InstanceSettings(Settings):
         return self
 
     def adapters(self) -> tuple[int, ...]:
-        """`gpus`, or else one for each of NVIDIA's devices, which in a container are those that it was given."""
-        return self.gpus or tuple(range(len(list(Path("/dev").glob("nvidia[0-9]*")))))
+        return self.gpus or visible_gpus()
 
     def max_instances(self) -> int:
         return len(self.attach) or self.per_gpu * max(len(self.adapters()), 1)

@@ -13,8 +13,9 @@ import cv2
 from shards.manifest import Shard
 from shards.store import Store
 from simgen.config.corpus import Config
-from simgen.run.cluster import node_gpus
+from simgen.run.cluster import given_a_gpu, node_gpus
 from simgen.run.fingerprint import check_environments
+from simgen.run.gpu_share import on_given_gpu
 from simgen.run.plan import Job
 from simgen.run.worker import Report, Reports, Worker
 from trajectories.errors import InputError
@@ -33,7 +34,7 @@ class Actor:
 
     def start(self, config: Config, store: Store, number: int, fingerprint: str, directory: str) -> None:
         """Prove that this node would make the driver's clips, and put them where the driver looks."""
-        self.config, self.store, self.number = config, store, number
+        self.config, self.store, self.number = on_given_gpu(config) if given_a_gpu() else config, store, number
         self.gpus = node_gpus() if config.device == "cuda" else 1
         with suppress(OSError):  # if it is not here, a file that needs it is missed below
             os.chdir(directory)

@@ -128,6 +128,13 @@ def joined_ray(address: str) -> Iterator[Any]:
             ray.shutdown()
 
 
+def given_a_gpu() -> bool:
+    """For an actor: whether Ray gave it a GPU or a share of one, which CUDA_VISIBLE_DEVICES then names."""
+    import ray
+
+    return bool(ray.get_gpu_ids())
+
+
 def node_gpus() -> int:
     """For an actor: the GPUs that Ray counts on its node. CUDA shows it only its own."""
     import ray

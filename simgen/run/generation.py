@@ -13,6 +13,7 @@ from simgen.config.corpus import Config, ConfigSource, load_config
 from simgen.run import machine
 from simgen.run.cluster import cluster_address, joined_ray, local_ray
 from simgen.run.fingerprint import check_environments
+from simgen.run.gpu_share import gpu_share, launches
 from simgen.run.plan import Job, plan_jobs
 from simgen.run.pool import Pool
 from simgen.run.progress import Progress
@@ -68,7 +69,8 @@ def _shareable(config: Config) -> dict[str, Any]:
 
 def count_workers(config: Config, jobs: list[Job], asked: int | None, *, local: bool) -> int:
     """The most workers that a run uses."""
-    limits = [len(jobs), asked, MAX_WORKERS, *(environment.most_workers() for environment in config.environments)]
+    limited = [one for one in config.environments if local or not launches(one)]  # a cluster has GPUs of its own
+    limits = [len(jobs), asked, MAX_WORKERS, *(environment.most_workers() for environment in limited)]
     if local and config.device == "cuda":
         limits.append(machine.gpus())
     if local and not asked:  # for less than a shard's worth of clips, starting Ray would cost more than it saves
@@ -84,7 +86,11 @@ def _work(config: Config, corpus: CorpusWriter, jobs: list[Job], workers: int | 
         return
     with joined_ray(address) if address else local_ray(count, count * (config.device == "cuda")) as ray:
         elastic = bool(address) and not workers
-        yield from Pool(ray, config, corpus.store, corpus.manifest.fingerprint, count, elastic=elastic).run(jobs)
+        gpus = gpu_share(config, ray.cluster_resources().get("GPU", 0) if address else None)
+        if not gpus:  # so Ray does not limit the maps on a GPU
+            count = min([count, *(one.most_workers() for one in config.environments if launches(one))])
+        pool = Pool(ray, config, corpus.store, corpus.manifest.fingerprint, count, gpus=gpus, elastic=elastic)
+        yield from pool.run(jobs)
 
 
 def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress) -> None:

@@ -46,17 +46,18 @@ class _Seat:
 
 
 class Pool:
-    """Up to `most` actors: all at once, or with `elastic` as many as the cluster has room for at each moment."""
+    """Up to `most` actors: all at once, or with `elastic` as many as the cluster has room for at each moment.
+
+    Each asks for a core and `gpus` of a GPU.
+    """
 
     def __init__(
-        self, ray: Any, config: Config, store: Store, fingerprint: str, most: int, *, elastic: bool = False
+        self, ray: Any, config: Config, store: Store, fingerprint: str, most: int, *, gpus: float, elastic: bool = False
     ) -> None:
         self.ray, self.config, self.store, self.fingerprint = ray, config, store, fingerprint
         self.most, self.elastic = most, elastic
-        self.resource = "GPU" if config.device == "cuda" else "CPU"
-        self.kind = ray.remote(
-            num_cpus=1, num_gpus=int(config.device == "cuda"), scheduling_strategy="SPREAD", enable_task_events=False
-        )(Actor)
+        self.resource, self.share = ("GPU", gpus) if gpus else ("CPU", 1)
+        self.kind = ray.remote(num_cpus=1, num_gpus=gpus, scheduling_strategy="SPREAD", enable_task_events=False)(Actor)
         self.seats: dict[int, _Seat] = {}
         self.waiting: deque[Job] = deque()
         self.answers: SimpleQueue[tuple[_Seat, Future[Any]]] = SimpleQueue()
@@ -86,7 +87,8 @@ class Pool:
             self._close()
 
     def _grow(self, left: int) -> None:
-        room = max(1, int(self.ray.cluster_resources().get(self.resource, 0))) if self.elastic else self.most
+        present = self.ray.cluster_resources().get(self.resource, 0)
+        room = max(1, int(present) * int(1 / self.share)) if self.elastic else self.most
         for number in range(min(room, self.most, left) if self.waiting else 0):
             if number not in self.seats:
                 self._start(number)

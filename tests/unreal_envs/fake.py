@@ -161,7 +161,17 @@ def main(plan_file, *arguments):
     plan_file = Path(plan_file)
     plan = json.loads(plan_file.read_text())
     with plan_file.with_name("launches").open("a+") as launches:
-        print(json.dumps({"pid": os.getpid(), "arguments": arguments, "variables": seen_variables()}), file=launches)
+        print(
+            json.dumps(
+                {
+                    "pid": os.getpid(),
+                    "gpu": os.environ.get("CUDA_VISIBLE_DEVICES"),
+                    "arguments": arguments,
+                    "variables": seen_variables(),
+                }
+            ),
+            file=launches,
+        )
         launches.seek(0)
         faults = plan["launches"][min(len(launches.readlines()), len(plan["launches"])) - 1]
     if "exit" in faults:
