@@ -43,5 +43,5 @@ def read_name(cell: str) -> Column:
 
 
 def _meaning(text: str, spellings: dict[str, str]) -> str | None:
-    word = re.sub(r"[\s_.-]", "", text.lower())
+    word = re.sub(r"[\s_.#-]", "", text.lower())
     return next((name for name, pattern in spellings.items() if word == name or re.fullmatch(pattern, word)), None)

@@ -53,7 +53,7 @@ QUESTIONS = {
     "axes": 'where the sensor\'s x, y and z point for one who looks where the camera does, such as "forward-left-up" '
     "(or mounting, the camera-to-sensor matrix)",
     "up": 'the world\'s axis that points up, such as "z" or "-y"',
-    "rate": "the rows a second",
+    "rate": "the rows a second, since no column is named time",
     "time_unit": '"s", "ms", "us", "ns" or "frame"',
     "length_unit": '"m", "cm" or "mm"',
     "angle_unit": '"deg" or "rad"',

@@ -54,6 +54,7 @@ def parse_recording(name: str, content: bytes, settings: RecordingSettings) -> l
     if len(lines) < 2:
         raise table.error(lines[0], "this is the only row, and a trajectory needs 2 or more.")
     rows.refuse(~np.isfinite(values).all(axis=1), rows.explain_not_finite)
+    rows.refuse(np.bincount(vehicles)[vehicles] < 2, lambda _: "no other row has this one's vehicle or map. Delete it.")
     stretches = []
     for vehicle in np.unique(vehicles):
         stretches += _Rows(table, layout, lines[vehicles == vehicle], values[vehicles == vehicle]).stretches()

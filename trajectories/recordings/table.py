@@ -13,6 +13,7 @@ from trajectories.errors import InputError
 MIN_COLUMNS = 4  # a line with fewer is a title
 MAX_TITLES = 1000
 MAX_ROWS = 5_000_000  # over an hour at 1 kHz
+SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])[,;\t]")  # which starts like a comment
 
 
 class Table:
@@ -88,12 +89,11 @@ def header_cells(title: str) -> list[str]:
 
 
 def _find_delimiter(line: str) -> str | None:
-    """The first that makes columns, and leaves no two numbers in one. None is any run of spaces."""
-    for delimiter in "\t;,":
-        cells = [cell.split() for cell in _split(line, delimiter)]
-        if len(cells) >= MIN_COLUMNS and not any(len(words) > 1 and all(map(_is_number, words)) for words in cells):
-            return delimiter
-    return None
+    """The first that makes columns. None is any run of spaces, as between numbers with decimal commas."""
+    words = line.split()
+    if len(words) >= MIN_COLUMNS and all(map(_is_number, words)) and not re.search(r"\t\t|,\s", line):
+        return None
+    return next((delimiter for delimiter in "\t;," if len(_split(line, delimiter)) >= MIN_COLUMNS), None)
 
 
 def _split(line: str, delimiter: str | None) -> list[str]:
@@ -112,7 +112,7 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip(' \t"').startswith(("#", "%"))
+    return line.lstrip(' \t"').startswith(("#", "%")) and not SPREADSHEET_ERROR.match(line)
 
 
 def _number(cell: str) -> float:

@@ -188,6 +188,8 @@ def changed(row, columns, value):
         (text(TUM, rows()).replace("\n0.3 ", "\nlost "), {}, "line 5: time is 'lost'"),
         (text(TUM, rows()).replace("\n0.3 ", "\n1,300 "), {}, "line 5: a number has a comma"),
         (text(TUM, rows()).encode("utf-16"), {}, "Save it as UTF-8"),
+        (FILES["csv"][0].replace("\n0.3,", "\n#N/A,"), OPEN, "line 5: time is '#N/A'"),
+        (FILES["airsim"][0].replace("Drone", "DRONE", 1), {}, "line 2: no other row has this one's vehicle"),
         # Files that look alike
         (text("", rows()), {}, 'line 1: no header .* "tum" .* "openvins"'),
         (FILES["tartanair"][0], {"rate": 10}, '"tartanair" if'),
