@@ -66,7 +66,7 @@ class Table:
                 values.extend(map(_number, chosen))
             except ValueError:
                 column, cell = next(pair for pair in zip(columns, chosen, strict=True) if not _is_number(pair[1]))
-                found = f"{cell.strip()!r:.40}" if cell.strip() else "empty"
+                found = repr(cell.strip()[:40]) if cell.strip() else "empty"
                 raise self.error(number, f"{column} is {found}, and should be a number.") from None
             lines.append(number)
             groups.append(0 if group is None else texts.setdefault(cells[group].strip(), len(texts)))
@@ -91,7 +91,8 @@ def header_cells(title: str) -> list[str]:
 def _find_delimiter(line: str) -> str | None:
     """The first that makes columns. None is any run of spaces, as between numbers with decimal commas."""
     words = line.split()
-    if len(words) >= MIN_COLUMNS and all(map(_is_number, words)) and not re.search(r"\t\t|,\s", line):
+    spaced = " " in line.strip() and len(words) >= MIN_COLUMNS and all(map(_is_number, words))
+    if spaced and not re.search(r",\s", line):
         return None
     return next((delimiter for delimiter in "\t;," if len(_split(line, delimiter)) >= MIN_COLUMNS), None)
 
