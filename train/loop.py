@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,11 +19,12 @@ from dorsalnet.weights import BEST
 from shards.dataset import Batch
 from shards.store import Location
 from shards.stream import ClipStream
-from train.hardware import Ranks, join_ranks, pick_device, seed_generators
+from train.hardware import Ranks, borrowed, join_ranks, pick_device, seed_generators
 from train.objectives.base import Epoch, Objective
 from train.progress import Watcher
 from train.run.curriculum import labelled_keys, make_stages, open_splits
 from train.run.folder import LAST, RunFolder, State
+from train.run.memory import check_memory, explaining_memory
 from train.run.optimiser import learning_rate
 from train.run.step import Stepper
 from train.settings import TrainSettings
@@ -41,20 +43,22 @@ def train(
 ) -> State:
     """Train on a corpus, or resume the run that is in the folder `run`. `settings` has the keys of `TrainSettings`.
 
-    Ctrl-C and SIGTERM save the run and raise `KeyboardInterrupt`. Under `torchrun`, every process calls this.
+    Ctrl-C and SIGTERM save the run and raise `KeyboardInterrupt`. Under `torchrun`, or in a process group of the
+    caller's, every process calls this with the same arguments.
     """
     folder = RunFolder(run)
     resolved = folder.settings(settings or {})
-    with join_ranks(pick_device(resolved.device)) as ranks, ExitStack() as stack:
-        ranks.anyone(False)  # everyone has looked at the folder before the first rank writes to it
+    device = pick_device(resolved.device)
+    with borrowed(device), join_ranks(device) as ranks, ExitStack() as stack:
+        # After this exchange everyone has looked at the folder, so the first rank may write to it.
+        if not ranks.agree(f"{corpus} {run} {resolved.model_dump(exclude={'cache', 'workers'})}"):
+            raise InputError("The processes of a group train one run, so each needs the same corpus, run and settings.")
         if ranks.rank == 0:
             stack.enter_context(folder.store.locked())
             stack.enter_context(closing(folder))
-        trainer = Trainer(corpus, folder, resolved, ranks)
-        try:
+        with explaining_memory(), torch.enable_grad():
+            trainer = Trainer(corpus, folder, resolved, ranks)
             trainer.run(watch if ranks.rank == 0 else None)
-        except torch.OutOfMemoryError:
-            raise RunError("The GPU ran out of memory. Use --set cache=false, or a smaller batch_size.") from None
         return trainer.state
 
 
@@ -67,7 +71,8 @@ class Trainer:
         self.batches = ClipStream(training, settings.batch_size, seed=settings.seed, **options)
         if validation and len(validation) < ranks.count:  # too few to share out
             options |= {"rank": 0, "ranks": 1}
-        size = settings.batch_size * (4 if ranks.device.type == "cuda" else 1)
+        # With two clips for each rank in a full batch, none is left without a clip to score.
+        size = max(settings.batch_size * (4 if ranks.device.type == "cuda" else 1), 2 * ranks.count)
         self.held_out = ClipStream(validation, size, shuffle=False, **options) if validation else None
         self.stages = make_stages(settings, training, validation, ranks, len(self.batches), folder.bins())
         self.epochs = sum(stage.epochs for stage in settings.plan())
@@ -80,6 +85,15 @@ class Trainer:
         self._enter_stage()
         if tensors:
             self.stepper.load_state_dict(tensors)
+        if ranks.device.type == "cpu" and self.state.step < self.steps:
+            (sample,) = self.batches.fetch([np.arange(2)])
+            for stage in self.stages[self.state.stage :]:
+                check_memory(
+                    stage.objective,
+                    sample,
+                    min(settings.batch_size, len(training)) // ranks.count,
+                    self.stepper.autocast(),
+                )
         if ranks.anyone(self.state.step == 0) and ranks.anyone(self.state.step > 0):
             raise InputError(f"Not every machine sees the checkpoint in {folder.store}. Use a folder that they share.")
         self.losses = torch.zeros(2, device=ranks.device)  # their sum and count, since the last record
@@ -236,7 +250,8 @@ def _signals_deferred() -> Iterator[threading.Event]:
         signalled.set()
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
+    # A handler that Python did not install could not be put back.
+    before = {number: signal.signal(number, handle) for number in numbers if signal.getsignal(number) is not None}
     try:
         yield signalled
     finally:

@@ -80,10 +80,10 @@ def test_an_interrupted_run_ends_with_the_same_weights(corpus, tmp_path, extra):
 def test_a_crash_repeats_no_metrics(corpus, finished, tmp_path, monkeypatch):
     def crash(clips, *_):
         if clips > 100:
-            raise MemoryError
+            raise OSError
 
     monkeypatch.setattr(loop, "RECORD_STEPS", 5)
-    with pytest.raises(MemoryError):
+    with pytest.raises(OSError):
         train(corpus, tmp_path, QUICK, crash)
     assert metrics(tmp_path)[-1]["step"] == 20
     train(corpus, tmp_path, QUICK)
@@ -143,15 +143,19 @@ def test_it_learns_rates_beyond_the_papers_bins(tmp_path):
     assert scores["pitch_rate"]["r"] is None and scores["pitch_rate"]["mae"] < 0.001
 
 
-def launch_by_hand(command, folder):
-    """Two ranks with the variables that torchrun gives them, meeting at a store that listens on loopback alone."""
+def launch_by_hand(command, folder, ranks=2):
+    """Ranks with the variables that torchrun gives them, meeting at a store that listens on loopback alone."""
     server = socket.create_server(("127.0.0.1", 0))
     port = server.getsockname()[1]
     store = torch.distributed.TCPStore("127.0.0.1", port, is_master=True, master_listen_fd=server.detach())
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(store.port), "TORCHELASTIC_USE_AGENT_STORE": "True"}
-    shared |= {"WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda rank: launch([sys.executable, *command], folder, shared | {"RANK": rank}), "01"))
+    shared |= {"WORLD_SIZE": str(ranks), "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    with ThreadPoolExecutor(ranks) as pool:
+        return list(
+            pool.map(
+                lambda rank: launch([sys.executable, *command], folder, shared | {"RANK": str(rank)}), range(ranks)
+            )
+        )
 
 
 def launch_with_torchrun(command, folder):

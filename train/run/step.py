@@ -14,6 +14,7 @@ from train.hardware import Ranks, has_bfloat16
 from train.objectives.base import Objective, Task
 from train.run.optimiser import make_optimisers
 from train.settings import TrainSettings
+from trajectories.errors import InputError
 
 WARM_UP_CALLS = 3
 COMPILE_FROM_CLIPS = 1_500_000
@@ -87,8 +88,15 @@ class Stepper:
             optimiser.param_groups[0]["lr"] = self.rate  # loading made a copy of it
 
     def _differentiate(self, function: Callable[[Batch], Tensor], batch: Batch) -> None:
-        with self.autocast():
-            loss = function(batch)
+        try:
+            with self.autocast():
+                loss = function(batch)
+        except ValueError as error:
+            if "more than 1 value per channel" not in str(error):
+                raise
+            raise InputError(
+                "A step gave a process one clip, and at this frame size batch norm needs two. Use a larger batch_size."
+            ) from error
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         torch.cat([tensor.reshape(-1) for tensor in (*gradients, loss.detach())], out=self.shared)
         self.shared /= self.ranks.count
