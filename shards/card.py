@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 from string import Template
 
 from shards.fields import ENTRIES, Array
@@ -60,6 +61,13 @@ def write_card(store: Store, manifest: Manifest) -> None:
             return
     with store.create(CARD) as file:
         file.write(_sealed(_card(manifest).encode()))
+
+
+def clips_on_card(store: Store) -> int | None:
+    """The size of the corpus when the card was written, unless that has been edited out."""
+    with store.open(CARD) as file:
+        found = re.search(rb"^    clips: (\d{1,12})\s*$", file.read(), re.MULTILINE)
+    return int(found[1]) if found else None
 
 
 def _sealed(text: bytes) -> bytes:

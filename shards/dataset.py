@@ -1,6 +1,5 @@
 """A split of a corpus as a torch dataset."""
 
-import hashlib
 import io
 import json
 import tarfile
@@ -91,13 +90,7 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
 
     def identity(self) -> dict[str, Any]:
         """What the corpus is, wherever it has been moved to."""
-        manifest = self.manifest
-        return {
-            "sha256": hashlib.sha256(" ".join(shard.sha256 for shard in manifest.shards).encode()).hexdigest(),
-            "clips": manifest.clips,
-            "version": manifest.version,
-            "config": manifest.config,
-        }
+        return self.manifest.identity()
 
     def _index(self, shard: Shard) -> tuple[np.ndarray, ...]:
         """Each clip's key, where its members lie, its labels and its environment's number."""

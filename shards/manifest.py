@@ -1,8 +1,10 @@
 """`manifest.json`: how a corpus was made, and the shards that it consists of."""
 
+import hashlib
 import json
 import os
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, ValidationError, computed_field, field_validator, model_validator
@@ -18,7 +20,11 @@ VERSION = "0.1.0"
 FORMAT = 1
 MANIFEST = "manifest.json"
 MAX_BYTES = 2**28  # 100,000 shards take about 50 MB
-SHARD_NAME = r"^(train|val|test)-[0-9]{6}\.tar$"  # so that a stranger's manifest can name nothing outside its corpus
+EXTENSION = "extension.json"  # the manifest of the larger corpus, while a finished one is being extended
+STAGED = ".new"  # ends the name of a longer shard that waits to replace a finished corpus's short one
+LOST = "unknown"  # in place of a first checksum that 0.1.0 dropped when it began an extension
+# So that a stranger's manifest can name nothing outside its corpus
+SHARD_NAME = rf"^(train|val|test)-[0-9]{{6}}\.tar(\{STAGED})?$"
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -34,10 +40,16 @@ class Shard(BaseModel):
     clips: int = Field(ge=1)
     bytes: int = Field(ge=0)
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    first_sha256: str | None = None
+    """The checksum that it was first made with, if a repair gave the same clips in other bytes."""
     environments: dict[str, int] = {}
     """Clips, by environment."""
     rejections: dict[str, int] = {}
     """Places refused for a collision, by environment."""
+
+    @property
+    def final_name(self) -> str:
+        return self.name.removesuffix(STAGED)
 
     @model_validator(mode="after")
     def _check_split(self) -> Self:
@@ -53,7 +65,7 @@ class Manifest(BaseModel):
     config: dict[str, Any]
     """The resolved configuration. Every corpus has `camera` and `outputs` in it."""
     fingerprint: str = ""
-    """A digest of the code and files that drew the frames."""
+    """A digest of the AirSim maps that drew the frames, since those cannot be checked by drawing them again."""
     classes: tuple[str, ...] = CLASSES
     shards: list[Shard] = []
 
@@ -74,7 +86,7 @@ class Manifest(BaseModel):
     @field_validator("shards")
     @classmethod
     def _check_shards(cls, shards: list[Shard]) -> list[Shard]:
-        for name, count in Counter(shard.name for shard in shards).most_common(1):
+        for name, count in Counter(shard.final_name for shard in shards).most_common(1):
             if count > 1:
                 raise ValueError(f"{name} is listed {count} times")
         return shards
@@ -109,9 +121,16 @@ class Manifest(BaseModel):
     def finished(self) -> bool:
         return self.complete and self.clips == self.wanted
 
+    def identity(self) -> dict[str, Any]:
+        """What the corpus is, wherever it has been moved to and whichever of its shards have been repaired."""
+        checksums = [shard.first_sha256 or shard.sha256 for shard in self.shards]
+        digest = hashlib.sha256(" ".join(checksums).encode()).hexdigest()
+        restored = {"restored": True} if LOST in checksums else {}
+        return {"sha256": digest, "clips": self.clips, "version": self.version, "config": self.config} | restored
+
     @classmethod
-    def read(cls, store: Store, *, unfinished_ok: bool = False) -> Self:
-        table = _read_table(store)
+    def read(cls, store: Store, *, unfinished_ok: bool = False, name: str = MANIFEST) -> Self:
+        table = _read_table(store, name)
         if isinstance(table, dict) and (found := table.get("format", FORMAT)) != FORMAT:
             raise InputError(f"{store} has format {found!r:.20}, and this simgen reads {FORMAT}. Upgrade simgen.")
         try:
@@ -124,15 +143,32 @@ class Manifest(BaseModel):
             )
         return manifest
 
-    def write(self, store: Store) -> None:
+    def sort(self) -> None:
         self.shards.sort(key=lambda shard: (SPLITS.index(shard.split), shard.name))
-        with store.create(MANIFEST) as file:
-            file.write(self.model_dump_json(indent=1).encode() + b"\n")
+
+    def write(self, store: Store, name: str = MANIFEST) -> None:
+        self.sort()
+        with store.create(name) as file:
+            file.write(self.model_dump_json(indent=1, exclude_none=True).encode() + b"\n")
 
 
-def _read_table(store: Store) -> Any:
+def differences(there: Any, here: Any, key: str = "") -> Iterator[str]:
+    """A phrase for each key in which two configurations differ."""
+    if isinstance(there, list) and isinstance(here, list) and all(isinstance(one, dict) for one in there + here):
+        if len(there) != len(here):
+            yield f"{key} has {len(there)} entries there and {len(here)} here"
+            return
+        there, here = dict(enumerate(there)), dict(enumerate(here))
+    if isinstance(there, dict) and isinstance(here, dict) and (not key or there.keys() & here.keys()):
+        for part in there | here:
+            yield from differences(there.get(part), here.get(part), f"{key}.{part}" if key else part)
+    elif there != here:
+        yield f"{key} is {json.dumps(there):.120} there and {json.dumps(here):.120} here"
+
+
+def _read_table(store: Store, name: str) -> Any:
     try:
-        with store.open(MANIFEST) as file:
+        with store.open(name) as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
             data = file.read(min(size, MAX_BYTES + 1))

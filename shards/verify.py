@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import logging
 import re
 import tarfile
 from collections.abc import Callable
@@ -9,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import IO, Any, cast
 
-from shards.manifest import SHARD_NAME, Manifest, Shard
+from shards.manifest import EXTENSION, SHARD_NAME, Manifest, Shard
 from shards.store import Location, Store
 from trajectories.errors import RunError
+
+log = logging.getLogger(__name__)
 
 READERS = 8  # hashing and reading release the interpreter's lock
 CHUNK_BYTES = 2**20
@@ -24,16 +27,20 @@ def verify(corpus: Location) -> Manifest:
     manifest = Manifest.read(store, unfinished_ok=True)
     found = _each(lambda shard: damage(store, shard, count=True), manifest.shards)
     faults = [f"{shard.name}: {fault}" for shard, fault in zip(manifest.shards, found, strict=True) if fault]
+    if faults and manifest.finished and Manifest.read(store, unfinished_ok=True) != manifest:
+        return verify(corpus)  # a repair or an extension ended meanwhile
     if not manifest.finished:
         faults.insert(0, f"it is unfinished, with {manifest.clips:,} of {manifest.wanted:,} clips")
+    elif EXTENSION in (names := store.sizes()):
+        log.info("An extension of %s is under way or was interrupted. Its shards are not checked.", store)
     else:
-        unlisted = store.sizes().keys() - {shard.name for shard in manifest.shards}
+        unlisted = names.keys() - {shard.name for shard in Manifest.read(store).shards}
         strays = sorted(name for name in unlisted if re.fullmatch(SHARD_NAME, name))
         faults += [f"{name}: it is not in the manifest, so move it away" for name in strays]
     if faults:
         more = [f"and {len(faults) - MAX_LISTED} more"] if len(faults) > MAX_LISTED else []
         listed = "\n  ".join(faults[:MAX_LISTED] + more)
-        raise RunError(f"{store} is not sound. Rerunning the command that made it mends its shards.\n  {listed}")
+        raise RunError(f"{store} is not sound. Rerunning the command that made it repairs its shards.\n  {listed}")
     return manifest
 
 

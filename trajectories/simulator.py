@@ -48,9 +48,10 @@ class Environment(Settings):
 
     @abstractmethod
     def check(self, outputs: tuple[Output, ...]) -> str:
-        """Raise `InputError` if this cannot be recorded here; else return a digest of the code and files that draw it.
+        """Raise `InputError` if this cannot be recorded here. It runs before anything is written.
 
-        It runs before anything is written. A corpus is continued only under the same digest.
+        A simulator that cannot draw a clip twice alike returns a digest of its map, and a corpus is continued only
+        under the same one. Others return "".
         """
 
     @abstractmethod

@@ -45,6 +45,7 @@ class Store:
         self.location = os.fspath(location)
         self._files = _files(self.location)
         self._claim: bytes | None = None
+        self._diverted: dict[str, str] = {}
 
     def __str__(self) -> str:
         return self.location
@@ -82,6 +83,15 @@ class Store:
                         self._sweep()
                 self._claim = None
 
+    @contextmanager
+    def diverting(self, names: dict[str, str]) -> Iterator[None]:
+        """Create some files under other names, here and in the copies that workers are sent inside the block."""
+        self._diverted = names
+        try:
+            yield
+        finally:
+            self._diverted = {}
+
     def claimed(self) -> bool:
         """Whether this process sees the claim of the run that it belongs to."""
         try:
@@ -108,7 +118,7 @@ class Store:
 
     def create(self, name: str) -> AbstractContextManager[IO[bytes]]:
         """Write a file that appears whole, when the block ends, or not at all."""
-        return self._files.create(name, self._confirm)
+        return self._files.create(self._diverted.get(name, name), self._confirm)
 
     def remove(self, name: str) -> None:
         self._confirm()

@@ -1,8 +1,6 @@
 """The embedded simulator's entry in a configuration."""
 
-import hashlib
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -68,7 +66,7 @@ class EmbeddedEnvironment(Environment):
     def check(self, outputs: tuple[Output, ...]) -> str:
         if self.world not in BUILT_IN:
             self.build(0)
-        return _code_digest()
+        return ""
 
     def open_simulator(self, camera: Camera, outputs: tuple[Output, ...], worker: int = 0) -> "EmbeddedSimulator":
         from simgen.render.simulator import EmbeddedSimulator  # so that reading a configuration does not load Numba
@@ -77,11 +75,3 @@ class EmbeddedEnvironment(Environment):
 
     def build(self, seed: int) -> World:
         return self._source.build(seed, self.parameters)
-
-
-@cache
-def _code_digest() -> str:
-    """Of the source that decides what a clip's pixels are."""
-    here = Path(__file__)
-    files = [here, *here.parents[1].glob("render/**/*.py"), *here.parents[1].glob("worlds/**/*.py")]
-    return hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in sorted(files)).encode()).hexdigest()

@@ -7,18 +7,32 @@ import time
 from contextlib import suppress
 from logging.handlers import QueueHandler
 from queue import SimpleQueue
+from typing import NamedTuple
 
 import cv2
+import psutil
 
+from shards.clip import Clip
 from shards.manifest import Shard
 from shards.store import Store
 from simgen.config.corpus import Config
-from simgen.run.cluster import given_a_gpu, node_gpus
-from simgen.run.fingerprint import check_environments
+from simgen.run.cluster import given_a_gpu, node_gpus, node_id
+from simgen.run.fingerprint import check_environments, installation
 from simgen.run.gpu_share import on_given_gpu
 from simgen.run.plan import Job
+from simgen.run.redraw import draw_sample
 from simgen.run.worker import Report, Reports, Worker
 from trajectories.errors import InputError
+
+
+class Host(NamedTuple):
+    """Where an actor runs."""
+
+    name: str
+    node: str
+    pid: int
+    started: float
+    installation: str
 
 
 class Actor:
@@ -32,8 +46,11 @@ class Actor:
             logging.getLogger(package).addHandler(QueueHandler(self.records))
         cv2.setNumThreads(1)
 
+    def host(self) -> Host:
+        return Host(socket.gethostname(), node_id(), os.getpid(), psutil.Process().create_time(), installation())
+
     def start(self, config: Config, store: Store, number: int, fingerprint: str, directory: str) -> None:
-        """Prove that this node would make the driver's clips, and put them where the driver looks."""
+        """Prove that this node has the driver's maps, and puts shards where the driver looks."""
         self.config, self.store, self.number = on_given_gpu(config) if given_a_gpu() else config, store, number
         self.gpus = node_gpus() if config.device == "cuda" else 1
         with suppress(OSError):  # if it is not here, a file that needs it is missed below
@@ -49,9 +66,10 @@ class Actor:
         except (InputError, OSError) as error:
             raise InputError(f"{node} cannot record this configuration: {error}") from None
         if own != fingerprint:
-            raise InputError(
-                f"{node} has a simgen or maps that differ from this command's. Install the same on every node."
-            )
+            raise InputError(f"{node} has maps that differ from this command's. Install the same on every node.")
+
+    def draw_sample(self, jobs: list[Job]) -> list[Clip]:
+        return draw_sample(self.config, jobs)
 
     def work(self, jobs: list[Job], seconds: float) -> tuple[dict[Job, Report], list[logging.LogRecord]]:
         """Begin some shards, or with none go on. After `seconds` or a finished shard, return the news and the log."""

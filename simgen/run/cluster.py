@@ -11,7 +11,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 from unittest import mock
@@ -135,11 +135,24 @@ def given_a_gpu() -> bool:
     return bool(ray.get_gpu_ids())
 
 
+def on_node(ray: Any, node: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Start a small task on one node, however busy it is."""
+    strategy = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
+    return ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=strategy)(function).remote(*arguments)
+
+
+def node_id() -> str:
+    """For an actor: Ray's name for its node."""
+    import ray
+
+    return ray.get_runtime_context().get_node_id()
+
+
 def node_gpus() -> int:
     """For an actor: the GPUs that Ray counts on its node. CUDA shows it only its own."""
     import ray
 
-    here = ray.get_runtime_context().get_node_id()
+    here = node_id()
     return int(next(node for node in ray.nodes() if node["NodeID"] == here)["Resources"]["GPU"])
 
 

@@ -1,26 +1,27 @@
-"""One digest of the code and files that decide what a corpus holds. Clips made under two are never mixed."""
+"""Digests of what cannot be checked by drawing clips again, and of what spares that check."""
 
 import hashlib
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 from simgen.config.corpus import Config
 
-_SOURCES = (
-    "trajectories/*.py",
-    "shards/clip.py",
-    "simgen/run/plan.py",
-    "simgen/run/worker.py",
-)
+MAPS = "maps:"  # 0.1.0's fingerprints lack it: they were digests of source text
 
 
 def check_environments(config: Config) -> str:
-    """Refuse an environment that cannot be recorded here, and return the fingerprint."""
-    digests = [environment.check(config.outputs) for environment in config.environments]
-    return hashlib.sha256(" ".join([_code(), *digests]).encode()).hexdigest()[:16]
+    """Refuse an environment that cannot be recorded here. Returns the digest of the maps, or "" if there are none."""
+    digests = " ".join(environment.check(config.outputs) for environment in config.environments)
+    return MAPS + hashlib.sha256(digests.encode()).hexdigest()[:16] if digests.strip() else ""
 
 
 @cache
-def _code() -> str:
+def installation() -> str:
+    """A digest of the source and the libraries that make clips. Two machines with the same one draw alike."""
     root = Path(__file__).parents[2]
-    return "".join(path.read_text(encoding="utf-8") for pattern in _SOURCES for path in sorted(root.glob(pattern)))
+    digest = hashlib.sha256(" ".join(map(version, ("numba", "numpy", "scipy", "trimesh", "pillow"))).encode())
+    for package in ("simgen", "shards", "trajectories", "unreal_envs"):
+        for path in sorted((root / package).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()

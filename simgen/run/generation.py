@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from shards.corpus import CorpusWriter, writing_corpus
@@ -12,12 +11,13 @@ from shards.store import Location, Store
 from simgen.config.corpus import Config, ConfigSource, load_config
 from simgen.run import machine
 from simgen.run.cluster import cluster_address, joined_ray, local_ray
-from simgen.run.fingerprint import check_environments
 from simgen.run.gpu_share import gpu_share, launches
 from simgen.run.plan import Job, plan_jobs
 from simgen.run.pool import Pool
 from simgen.run.progress import Progress
+from simgen.run.redraw import ConfiguredMaker, shareable
 from simgen.run.rehearsal import rehearse
+from simgen.run.watch import Limits, watched
 from simgen.run.worker import Reports, Worker
 from trajectories.errors import InputError
 
@@ -37,7 +37,7 @@ def generate(
     address: str | None = None,
     progress: bool = True,
 ) -> Manifest:
-    """Make a corpus at `out`, a folder or an fsspec URL, or finish, mend or extend the one there. Returns its manifest.
+    """Make a corpus at `out`, a folder or an fsspec URL, or finish, repair or extend the one there.
 
     `config` is a TOML file, a table or a `Config`; `overrides` maps dotted keys to values, as `--set` does. `workers`
     defaults to one for each core, or for each GPU with `device="cuda"`; the bytes do not depend on it. One worker runs
@@ -48,23 +48,14 @@ def generate(
         raise InputError(f"workers must be between 1 and {MAX_WORKERS:,}, not {workers}.")
     store, jobs = Store(out), plan_jobs(settings)
     plan = {job.name: len(job.indices) for job in jobs}
-    table = _shareable(settings)
     address = cluster_address(address) if address or workers != 1 else None
-    with writing_corpus(store, table, plan, settings.clip_bytes(), check_environments(settings)) as corpus:
+    maker = ConfiguredMaker(settings)
+    with writing_corpus(store, shareable(settings), plan, settings.clip_bytes(), maker) as corpus:
         if jobs := [job for job in jobs if job.name not in corpus.kept]:
             rehearse(settings, jobs)
             with Progress(settings.clips, "clips", corpus.manifest.clips, shown=progress) as shown:
-                _collect(_work(settings, corpus, jobs, workers, address), corpus, shown)
+                _collect(_work(maker, corpus, jobs, workers, address), corpus, shown)
     return corpus.manifest
-
-
-def _shareable(config: Config) -> dict[str, Any]:
-    """The configuration without the user's folders and machines, which change no clip. A file is known by its hash."""
-    table = config.model_dump(mode="json", exclude={"environments": {"__all__": {"instance"}}})
-    for environment in table["environments"]:
-        if "world" in environment:
-            environment["world"] = Path(environment["world"]).name
-    return table
 
 
 def count_workers(config: Config, jobs: list[Job], asked: int | None, *, local: bool) -> int:
@@ -78,18 +69,21 @@ def count_workers(config: Config, jobs: list[Job], asked: int | None, *, local: 
     return min(filter(None, limits))
 
 
-def _work(config: Config, corpus: CorpusWriter, jobs: list[Job], workers: int | None, address: str | None) -> Reports:
+def _work(
+    maker: ConfiguredMaker, corpus: CorpusWriter, jobs: list[Job], workers: int | None, address: str | None
+) -> Reports:
+    config = maker.config
     count = count_workers(config, jobs, workers, local=not address)
     if count == 1 and not address:
         with closing(Worker(config)) as worker:
-            yield from worker.write_all(corpus.store, jobs)
+            yield from watched(worker.write_all(corpus.store, jobs), Limits.of(config, corpus.store))
         return
     with joined_ray(address) if address else local_ray(count, count * (config.device == "cuda")) as ray:
         elastic = bool(address) and not workers
         gpus = gpu_share(config, ray.cluster_resources().get("GPU", 0) if address else None)
         if not gpus:  # so Ray does not limit the maps on a GPU
             count = min([count, *(one.most_workers() for one in config.environments if launches(one))])
-        pool = Pool(ray, config, corpus.store, corpus.manifest.fingerprint, count, gpus=gpus, elastic=elastic)
+        pool = Pool(ray, config, corpus.store, maker.fingerprint, count, gpus=gpus, elastic=elastic)
         yield from pool.run(jobs)
 
 

@@ -1,11 +1,13 @@
 import hashlib
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from shards.clip import Clip, clip_key
-from shards.corpus import writing_corpus
+from shards.corpus import Maker, writing_corpus
 from shards.manifest import MANIFEST, Manifest, shard_name
 from shards.store import Store
 from shards.tar import write_shard
@@ -13,19 +15,30 @@ from shards.verify import verify
 from trajectories.errors import InputError, RunError
 
 
-def make(store, clips=10, *, fingerprint="f", stop_after=None, clip_bytes=1, **config):
+class Versioned(Maker):
+    def __init__(self, fingerprint):
+        self.fingerprint = fingerprint
+
+    def check(self, store, earlier, kept):
+        if earlier.fingerprint != self.fingerprint:
+            raise InputError("they draw differently")
+
+
+def make(store, clips=10, *, fingerprint="f", stop_after=None, clip_bytes=1, codec="npy", **config):
     """Write a corpus of four clips a shard, and return the numbers of the shards that had to be made."""
     jobs = {start // 4: range(start, min(start + 4, clips)) for start in range(0, clips, 4)}
     plan = {shard_name("train", number): len(indices) for number, indices in jobs.items()}
     made = []
-    with writing_corpus(store, {"clips": clips, "seed": 0} | config, plan, clip_bytes, fingerprint) as corpus:
+    with writing_corpus(
+        store, {"clips": clips, "seed": 0} | config, plan, clip_bytes, Versioned(fingerprint)
+    ) as corpus:
         for number, indices in jobs.items():
             if len(made) == stop_after:
                 raise KeyboardInterrupt
             if shard_name("train", number) not in corpus.kept:
                 rgb = np.zeros((1, 2, 2, 3), np.uint8)
                 some = [Clip(clip_key("train", index), {"environment": "e"}, {"rgb": rgb + index}) for index in indices]
-                corpus.add(write_shard(store, "train", number, some, "npy"))
+                corpus.add(write_shard(store, "train", number, some, codec))
                 made.append(number)
     return made
 
@@ -69,7 +82,7 @@ def test_extending_redoes_only_the_short_shard(store, folder):
     assert contents(store) == contents(Store(folder))
 
 
-def test_verify_names_what_a_rerun_mends(store):
+def test_verify_names_what_a_rerun_repairs(store):
     make(store, 16)
     before = contents(store)
     store.remove("train-000000.tar")
@@ -123,7 +136,7 @@ def test_a_refusal_touches_nothing(folder, change, message):
     assert state() == before
 
 
-def test_other_code_may_check_a_finished_corpus_but_not_mend_it(folder):
+def test_other_code_may_check_a_finished_corpus_but_not_repair_it(folder):
     (folder / "README.md").write_text("My own notes")
     before = contents(Store(folder))
     assert make(Store(folder), fingerprint="g") == []
@@ -152,14 +165,73 @@ def test_a_run_that_made_nothing_leaves_things_as_they_were(store):
     assert contents(store) == before
 
 
-def test_an_interrupted_extension_is_not_taken_for_the_smaller_corpus(folder):
-    """Even where padding gives the longer shard the size of the shorter."""
-    size = (folder / "train-000002.tar").stat().st_size
+def test_an_interrupted_extension_leaves_the_corpus_usable_and_either_command_ends_it(store, tmp_path):
+    make(store)
+    before = contents(store)
+    for clips, made in (10, []), (16, []), (24, [4, 5]):
+        for name in contents(store).keys() - before.keys():
+            store.remove(name)
+        for name, data in before.items():
+            put(store, name, data)
+        with pytest.raises(KeyboardInterrupt):
+            make(store, 24, stop_after=2)
+        assert before.items() <= contents(store).items()
+        assert verify(store.location).clips == 10
+        with pytest.raises(InputError, match="cannot shrink to 9"):
+            make(store, 9)
+        assert make(store, clips) == made
+        make(Store(tmp_path / f"in one go {clips}"), clips)
+        assert contents(store) == contents(Store(tmp_path / f"in one go {clips}"))
+
+
+@pytest.mark.parametrize("first", [10, 12])
+def test_an_extension_may_be_killed_after_any_change_to_the_folder(tmp_path, monkeypatch, first):
+    """A copy of the folder after each write and removal stands for a kill at that moment."""
+    folder, copies = tmp_path / "corpus", []
+    make(Store(folder), first)
+    make(Store(tmp_path / "large"), 18)
+    small, large = contents(Store(folder)), contents(Store(tmp_path / "large"))
+
+    def copying(method):
+        def change(*arguments, **options):
+            method(*arguments, **options)
+            copies.append(shutil.copytree(folder, tmp_path / f"killed {len(copies)}"))
+
+        return change
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copying(Path.replace))
+        patch.setattr(Path, "unlink", copying(Path.unlink))
+        make(Store(folder), 18)
+    sizes = [verify(copy).clips for copy in copies]
+    assert sizes == sorted(sizes) and set(sizes) == {first, 18}
+    for copy, size in zip(copies, sizes, strict=True):
+        if size == first:
+            back = Store(shutil.copytree(copy, f"{copy} back"))
+            assert make(back, first) == []
+            assert contents(back) == small
+        make(Store(copy), 18)
+        assert contents(Store(copy)) == large
+
+
+def test_a_corpus_stays_finished_during_a_repair_and_keeps_its_identity_in_other_bytes(folder):
+    store = Store(folder)
+    before = Manifest.read(store)
+    for codec in "png", "jpg":
+        for name in "train-000000.tar", "train-000002.tar":
+            store.remove(name)
+        with pytest.raises(KeyboardInterrupt):
+            make(store, stop_after=1, codec=codec)
+        assert Manifest.read(store).shards[0].sha256 != before.shards[0].sha256
+        assert make(store, codec=codec) == [2]
+        assert verify(folder).identity() == before.identity()
+
+
+def test_a_corpus_that_was_never_finished_does_not_shrink(store):
     with pytest.raises(KeyboardInterrupt):
-        make(Store(folder), 16, stop_after=1)
-    assert (folder / "train-000002.tar").stat().st_size == size
-    with pytest.raises(InputError, match="unfinished, with 12 clips"):
-        Manifest.read(Store(folder))
+        make(store, 24, stop_after=3)
+    with pytest.raises(InputError, match="cannot shrink"):
+        make(store, 4)
 
 
 def test_a_shard_that_vanishes_during_the_run_keeps_the_corpus_unfinished(tmp_path):
@@ -180,7 +252,7 @@ def test_a_manifest_can_name_nothing_outside_its_corpus(folder, name):
             use(folder)
 
 
-def test_mending_replaces_a_link_and_not_what_it_points_to(folder, tmp_path):
+def test_repairing_replaces_a_link_and_not_what_it_points_to(folder, tmp_path):
     outside = tmp_path / "outside"
     outside.write_text("precious")
     for name in "train-000000.tar", "README.md":

@@ -73,7 +73,8 @@ class RunFolder:
         if not file.exists():
             return State(), {}
         before, now = self._read(CORPUS, json.loads), _identity(dataset)
-        if before.get("sha256") != now["sha256"]:
+        restored = now.get("restored") and before.get("config") == now["config"]  # its first checksums are lost
+        if before.get("sha256") != now["sha256"] and not restored:
             raise InputError(
                 f"{self.store} was trained on other clips than {dataset.store} now holds ({before.get('location')}, "
                 f"with {before.get('clips')} clips). Give that corpus, or use a new folder."

@@ -105,9 +105,9 @@ class Stage:
         self.runs.append(Run(*arguments, cwd=self.folder, **options))
         return self.runs[-1]
 
-    def run_another_version(self, *arguments, **options):
+    def run_another_version(self, *arguments, edit="world_seed = lambda seed, split, index: index", **options):
         """A run whose own process sees other source than is installed."""
-        (self.folder / "edited.py").write_text(Path(plan.__file__).read_text() + "CLIPS_IN_A_WORLD = 128\n")
+        (self.folder / "edited.py").write_text(Path(plan.__file__).read_text() + edit)
         prefix = isolated("--mount", f'mount --bind edited.py {shlex.quote(plan.__file__)} && exec "$@"')
         return self.run(*arguments, prefix=prefix, variables={"PYTHONDONTWRITEBYTECODE": "1"}, **options)
 

@@ -6,6 +6,7 @@ It changes the simulator's class, so it is only ever used in other processes tha
 import logging
 import os
 import signal
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +36,14 @@ def record(simulator, *arguments):
     if cued("warn"):
         logging.getLogger("simgen.world").warning("a worker's warning")
     (HERE / f"working-{os.getpid()}-{os.getppid()}").touch()
+    if cued("freeze"):
+        os.kill(os.getpid(), signal.SIGSTOP)
+    if cued("deadlock"):
+        threading.Event().wait()
+    if cued("toil"):
+        deadline = time.monotonic() + float(os.environ["SIMGEN_HANG_SECONDS"]) * 3
+        while time.monotonic() < deadline:
+            pass
     while cued("hang"):
         time.sleep(0.05)
     with suppress(FileNotFoundError):

@@ -71,7 +71,9 @@ def test_a_folder_that_the_nodes_cannot_see_is_found_at_the_start(stage, nodes):
     assert not stage.workers()
 
 
-def test_a_node_with_another_version_is_refused(stage, nodes):
+def test_a_node_with_another_version_is_refused_only_if_it_draws_differently(stage, nodes, calm):
+    stage.run_another_version("alike", "--address", nodes.address, edit="# a comment").ends()
+    assert digests(stage.folder / "alike") == calm
     assert "Install the same on every node" in stage.run_another_version("out", "--address", nodes.address).ends(2)
 
 
