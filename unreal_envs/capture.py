@@ -1,7 +1,9 @@
 """Taking images from one instance, and trusting none until it is checked."""
 
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,13 +13,16 @@ from trajectories.camera import Camera
 from trajectories.flow import flow_from_depth
 from unreal_envs.client import BadImage, Client
 from unreal_envs.maps import MapSettings
-from unreal_envs.protocol import DOWNWARD, FRONT, MOUNTS, OPTICAL, ImageType
+from unreal_envs.protocol import BACK, DOWNWARD, FRONT, MOUNTS, OPTICAL, ImageType
+from unreal_envs.rpc import CallRefused
 
 PAUSES = (0, 0.01, 0.03, 0.1, 0.3, 1, 1)  # seconds before each retry. A pose has been known to take 1 s to arrive.
 MAX_OFFSET = 1e-3  # metres between the pose asked for and that of an image, beyond what float32 loses
-MAX_TURN = {FRONT: 1e-3, DOWNWARD: 1e-2}  # radians. Unreal's Euler angles are coarse when looking straight down.
-SECOND_LOOK = 1.5  # metres above the ground
+MAX_TURN, MAX_STEEP_TURN = 1e-3, 1e-2  # radians. Unreal's Euler angles are coarse when looking straight up or down.
 DARKEST = 8  # a frame with no brighter value shows nothing
+PROBE_SPREAD = 1.15  # the tangent of half a probe's vertical field of view: a little more than a face of a cube
+MAX_FOV_DEG = 170
+FILM = ((FRONT, ImageType.SCENE), (FRONT, ImageType.DEPTH_PLANAR))
 
 T = TypeVar("T")
 
@@ -35,19 +40,30 @@ class Frame:
 
 
 class Rig:
-    """The front and downward cameras of an instance."""
+    """The cameras of an instance. The front one films, and the back and downward ones probe the map for depth."""
 
     def __init__(self, client: Client, camera: Camera, environment: MapSettings) -> None:
         self.client, self.camera, self.environment = client, camera, environment
+        self.probe = camera  # the lens of the probing cameras
         self._last: Frame | None = None
+        self._last_depths: dict[str, np.ndarray] = {}
+
+    def widen_probes(self) -> None:
+        """Make the probing cameras wide enough for six views to see all around, whatever the film's field of view."""
+        aspect = self.camera.width / self.camera.height
+        fov_deg = min(math.degrees(2 * math.atan(aspect * PROBE_SPREAD)), MAX_FOV_DEG)
+        with suppress(CallRefused):  # before AirSim 1.3.1
+            for camera in DOWNWARD, BACK:
+                self.client.set_fov_deg(camera, fov_deg)
+            self.probe = self.camera.model_copy(update={"fov_deg": fov_deg})
 
     def frame(self, pose: np.ndarray) -> Frame:
         """What the front camera sees from a camera-to-world pose."""
 
         def take() -> Frame:
-            frame = Frame(pose, *self._take(pose @ OPTICAL.T, FRONT, ImageType.SCENE, ImageType.DEPTH_PLANAR))
+            frame = Frame(pose, *self._take(pose @ OPTICAL.T, FILM))
             if self._repeats_last(frame):  # which may be right, if the camera hardly moved
-                frame = Frame(pose, *self._take(pose @ OPTICAL.T, FRONT, ImageType.SCENE, ImageType.DEPTH_PLANAR))
+                frame = Frame(pose, *self._take(pose @ OPTICAL.T, FILM))
             if self._repeats_last(frame) and self._moved_visibly(frame):
                 raise BadImage("its picture stays the same while the camera moves")
             return frame
@@ -55,37 +71,39 @@ class Rig:
         self._last = self._retrying(take)
         return self._last
 
-    def look_down(self, place: np.ndarray, down: float) -> np.ndarray:
-        """The downward camera's depth image, from above a place (north, east)."""
+    def picture(self, pose: np.ndarray) -> np.ndarray:
+        """The front camera's colours alone, once they have settled."""
+        for _ in range(1 + self.environment.settle_frames):
+            (rgb,) = self._retrying(lambda: self._take(pose @ OPTICAL.T, [(FRONT, ImageType.SCENE)]))
+        return rgb
+
+    def depths(self, vehicle: np.ndarray, *cameras: str) -> list[np.ndarray]:
+        """Planar depth from some cameras, at a pose of the vehicle. Depth that repeats the last is taken again."""
+        last, wanted = self._last_depths.copy(), [(camera, ImageType.DEPTH_PLANAR) for camera in cameras]
+        depths = self._retrying(lambda: self._take(vehicle, wanted))
+        if all(np.array_equal(last.get(camera, ()), self._last_depths[camera]) for camera in cameras):
+            depths = self._retrying(lambda: self._take(vehicle, wanted))
+        return depths
+
+    def drop(self, place: np.ndarray, down: float) -> float:
+        """The distance to whatever is below a point at a place (north, east), from one capture."""
         pose = np.eye(4)
         pose[:3, 3] = *place, down
-        return self._retrying(lambda: self._take(pose, DOWNWARD, ImageType.DEPTH_PLANAR)[0])
+        return _middle(self._retrying(lambda: self._take(pose, [(DOWNWARD, ImageType.DEPTH_PLANAR)])[0]))
 
-    def ground(self, place: np.ndarray) -> float | None:
-        """The down coordinate of the ground at a place, or None unless a far look and a near one agree on it.
-
-        The near look is the answer, since depth has only three digits. Leaves, edges and stale images make them differ.
-        """
-        top = -self.environment.probe_height
-        for _ in range(2):
-            far = middle(self.look_down(place, top))
-            if not np.isfinite(far):
-                return None
-            height = SECOND_LOOK if abs(far - SECOND_LOOK) > SECOND_LOOK / 4 else SECOND_LOOK / 2
-            near = middle(self.look_down(place, top + far - height))
-            if abs(near - height) <= 0.1 + far / 200:
-                return top + far - height + near
-        return None
-
-    def _take(self, pose: np.ndarray, camera: str, *kinds: ImageType) -> list[np.ndarray]:
+    def _take(self, pose: np.ndarray, wanted: Sequence[tuple[str, ImageType]]) -> list[np.ndarray]:
         self.client.set_pose(pose)
         for _ in range(self.environment.captures_per_frame):
-            images = self.client.images(camera, *kinds)
+            images = self.client.capture(wanted)
         checked = []
-        for kind, image in zip(kinds, images, strict=True):
+        for (camera, kind), image in zip(wanted, images, strict=True):
             self._check_size(image.pixels, kind)
-            _check_pose(image.pose, pose @ MOUNTS[camera], camera)
-            checked.append(image.pixels if kind == ImageType.SCENE else self._metres(image.pixels))
+            _check_pose(image.pose, pose @ MOUNTS[camera])
+            if kind == ImageType.SCENE:
+                checked.append(image.pixels)
+            else:
+                self._last_depths[camera] = self._metres(image.pixels)
+                checked.append(self._last_depths[camera])
         return checked
 
     def _check_size(self, pixels: np.ndarray, kind: ImageType) -> None:
@@ -130,7 +148,7 @@ class WrongSize(BadImage):
     """At start-up this means wrong settings."""
 
 
-def middle(depth: np.ndarray) -> float:
+def _middle(depth: np.ndarray) -> float:
     """The depth on the optical axis. The inverse is averaged, as that is exact for a plane at any slope."""
     height, width = depth.shape
     inverse_depth = np.mean(
@@ -139,10 +157,11 @@ def middle(depth: np.ndarray) -> float:
     return float(1 / inverse_depth) if inverse_depth else np.inf
 
 
-def _check_pose(found: np.ndarray, asked: np.ndarray, camera: str) -> None:
+def _check_pose(found: np.ndarray, asked: np.ndarray) -> None:
     offset = np.linalg.norm(found[:3, 3] - asked[:3, 3])
     turn = np.linalg.norm(found[:3, :3] - asked[:3, :3]) / np.sqrt(2)  # the angle, while that is small
-    if not (offset <= MAX_OFFSET + 5e-7 * np.linalg.norm(asked[:3, 3]) and turn <= MAX_TURN[camera]):
+    max_turn = MAX_STEEP_TURN if abs(asked[2, 0]) > 0.99 else MAX_TURN
+    if not (offset <= MAX_OFFSET + 5e-7 * np.linalg.norm(asked[:3, 3]) and turn <= max_turn):
         raise BadImage(
             f"its images are taken {offset:.3g} m and {np.degrees(turn):.3g} degrees from the pose that was set. It "
             "must be in ComputerVision mode, with its cameras where AirSim puts them, and have no other client"

@@ -8,7 +8,7 @@ import numpy as np
 
 from trajectories.distributions import stream
 from trajectories.errors import InputError
-from unreal_envs.capture import Rig, WrongSize, middle
+from unreal_envs.capture import Rig, WrongSize
 from unreal_envs.protocol import FRONT, OPTICAL
 from unreal_envs.rpc import CallRefused
 
@@ -52,6 +52,7 @@ def _wrong_camera(rig: Rig) -> str | None:
         )
     with suppress(CallRefused):  # no call reports depth's own field of view, but most builds let it be set
         rig.client.set_fov_deg(FRONT, wanted)
+    rig.widen_probes()
     return None
 
 
@@ -61,11 +62,11 @@ def _wrong_depth(rig: Rig) -> str | None:
     problems: Counter[str] = Counter()
     for _ in range(PLACES):
         place = rig.environment.draw_place(rng)
-        *_, low = (middle(rig.look_down(place, top)) for _ in range(3))
+        *_, low = (rig.drop(place, top) for _ in range(3))
         if not np.isfinite(low):
             continue
         step = max(1.0, low / 20)
-        first, _, settled = (middle(rig.look_down(place, top - step)) for _ in range(3))
+        first, _, settled = (rig.drop(place, top - step) for _ in range(3))
         if not abs(settled - low - step) <= step / 10:
             problems[NOT_DEPTH] += 1
         elif not abs(first - settled) <= step / 10:

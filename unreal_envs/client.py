@@ -64,12 +64,17 @@ class Client:
 
     def images(self, camera: str, *kinds: ImageType) -> list[Image]:
         """One rendered frame in several kinds. Raises `BadImage` if any of them is empty or cut short."""
-        responses = self.call("simGetImages", self._requests(camera, kinds), *self.dialect.vehicle)
+        return self.capture([(camera, kind) for kind in kinds])
+
+    def capture(self, wanted: Sequence[tuple[str, ImageType]]) -> list[Image]:
+        """As `images`, from several cameras at once."""
+        responses = self.call("simGetImages", self._requests(wanted), *self.dialect.vehicle)
         with _understanding("simGetImages"):
-            if len(responses) != len(kinds):
-                raise BadImage(f"it sent {len(responses)} images when asked for {len(kinds)}")
+            if len(responses) != len(wanted):
+                raise BadImage(f"it sent {len(responses)} images when asked for {len(wanted)}")
             return [
-                self._decode(unpack("ImageResponse", one), kind) for one, kind in zip(responses, kinds, strict=True)
+                self._decode(unpack("ImageResponse", one), kind)
+                for one, (_, kind) in zip(responses, wanted, strict=True)
             ]
 
     def scene_fov_deg(self, camera: str) -> float:
@@ -93,11 +98,10 @@ class Client:
             raise
 
     def set_weather(self, amounts: Mapping[Weather, float] | None) -> None:
-        """Set the amounts given and clear all others, or turn weather off."""
+        """Set the amounts given and clear all others, or turn weather off. Either unhides AirSim's own fog actor."""
         self.call("simEnableWeather", amounts is not None)  # first: while it is off, every amount is forced to 0
-        if amounts is not None:
-            for kind in Weather:
-                self.call("simSetWeatherParameter", kind, float(amounts.get(kind, 0)))
+        for kind in Weather:  # turning it off clears none of them
+            self.call("simSetWeatherParameter", kind, float((amounts or {}).get(kind, 0)))
 
     def set_time(self, moment: str | None) -> None:
         """Hold the sun where it is at "YYYY-MM-DD HH:MM:SS", or give it back to the map."""
@@ -118,10 +122,10 @@ class Client:
             raise
         return AIRSIM
 
-    def _requests(self, camera: str, kinds: Sequence[ImageType]) -> list[Any]:
+    def _requests(self, wanted: Sequence[tuple[str, ImageType]]) -> list[Any]:
         requests = [
             pack("ImageRequest", camera, kind, kind != ImageType.SCENE, False, as_array=self.dialect.arrays)
-            for kind in kinds
+            for camera, kind in wanted
         ]
         return [request | {"annotation_name": ""} for request in requests] if self.dialect == COSYS else requests
 

@@ -10,7 +10,7 @@ WEATHER_KEYS = ("season", "fog", "rain", "snow", "leaves")
 
 # AirSim reads a time in its own process's zone, but places the sun for Seattle. There, on this day and in this zone,
 # the sun is highest near 12 and is up from before 5 until after 20.
-TIME_ZONE = "PST8"
+TIME_ZONE, UTC_OFFSET, SOLAR_NOON = "PST8", -8, 12.17
 MIDSUMMER = datetime(2020, 6, 21)
 
 

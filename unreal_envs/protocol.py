@@ -10,7 +10,7 @@ from trajectories.rotations import CAMERA_TO_BODY
 
 DEFAULT_PORT = 41451
 LOOPBACK = "127.0.0.1"
-FRONT, DOWNWARD = "front_center", "bottom_center"
+FRONT, DOWNWARD, BACK = "front_center", "bottom_center", "back_center"
 
 
 class ImageType(IntEnum):
@@ -61,7 +61,7 @@ MOUNTS = {
     "front_right": _mount(right=0.125),
     "front_left": _mount(right=-0.125),
     DOWNWARD: _mount(rotation=((0, 0, -1), (0, 1, 0), (1, 0, 0))),
-    "back_center": _mount(rotation=((-1, 0, 0), (0, -1, 0), (0, 0, 1))),
+    BACK: _mount(rotation=((-1, 0, 0), (0, -1, 0), (0, 0, 1))),
 }
 """Where each camera of ComputerVision mode sits on the vehicle, in the order of their numbers."""
 

@@ -21,6 +21,9 @@ class InstanceSettings(Settings):
 
     script: str = Field("", description="A packaged map's .sh file, or the folder that it was unpacked into")
     attach: tuple[str, ...] = Field((), description="Or else instances that are running, as host:port, one a worker")
+    utc_offset: float | None = Field(
+        None, ge=-12, le=14, description="Hours from UTC to the standard time of attached instances. Default: measured"
+    )
     gpus: tuple[NonNegativeInt, ...] = Field((), description="Vulkan adapters to launch on. Default: the visible GPUs")
     per_gpu: int = Field(2, ge=1, le=1000, description="The most instances to launch on each")
     arguments: tuple[str, ...] = Field((), description="More arguments for the script")
@@ -56,6 +59,8 @@ class InstanceSettings(Settings):
     def _check_source(self) -> Self:
         if self.script and self.attach:
             raise ValueError("give script, to launch a map, or attach, to use running instances, but not both")
+        if self.script and self.utc_offset is not None:
+            raise ValueError("utc_offset is for attach: a launched map is given its time zone")
         return self
 
     def adapters(self) -> tuple[int, ...]:

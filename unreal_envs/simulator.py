@@ -1,9 +1,8 @@
 """Recording clips in AirSim, from an instance that is replaced whenever it hangs, dies or keeps sending bad images."""
 
 import logging
-import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,13 +10,16 @@ import numpy as np
 from trajectories.camera import Camera
 from trajectories.errors import InputError, RunError
 from trajectories.simulator import Footage
+from trajectories.trajectory import Trajectory
 from unreal_envs.attach import AttachedInstance
 from unreal_envs.capture import Rig
 from unreal_envs.checks import check_instance
-from unreal_envs.conditions import to_moment, to_weather
+from unreal_envs.conditions import UTC_OFFSET
 from unreal_envs.launcher import LaunchedInstance
 from unreal_envs.maps import MapSettings
 from unreal_envs.rpc import Fault
+from unreal_envs.scene import MapScene
+from unreal_envs.sky import Sky
 
 MAX_BLANK = 50  # places in a row
 
@@ -28,6 +30,8 @@ T = TypeVar("T")
 class AirSimSimulator:
     """One worker's AirSim. It holds one instance at a time, since a map fills much of a GPU."""
 
+    batch = 1
+
     def __init__(self, camera: Camera, worker: int = 0) -> None:
         if camera.height > camera.width:
             raise InputError("AirSim needs camera.width to be at least camera.height, or its field of view is unknown.")
@@ -36,10 +40,11 @@ class AirSimSimulator:
         self._instance: LaunchedInstance | AttachedInstance | None = None
         self._rig: Rig | None = None
         self._maps: dict[str, str] = {}  # by attached address
-        self._shown: dict[str, Any] = {}  # the weather and time that the instance was last given
+        self._skies: dict[str, Sky] = {}  # those of attached instances outlive a connection
+        self._scenes: dict[MapSettings, MapScene] = {}
         self._clips = self._blank = 0
 
-    def enter(self, environment: MapSettings, seed: int) -> None:
+    def enter(self, environment: MapSettings, seed: int) -> MapScene:
         """A map is the same whatever the seed. Environments that differ only in conditions share an instance."""
         for address in environment.instance.attach:
             if self._maps.setdefault(address, environment.map) != environment.map:
@@ -52,20 +57,37 @@ class AirSimSimulator:
         else:
             self.close()
         self.environment = environment
-        self._with_restarts(lambda rig: None)
+        if environment not in self._scenes:
+            self._with_restarts(lambda rig: self._sky.check(rig))
+            self._scenes[environment] = MapScene(environment, self._with_restarts)
+        self._scene = self._scenes[environment]
+        return self._scene
 
     def draw_spot(self, rng: np.random.Generator) -> np.ndarray | None:
-        place = self.environment.draw_place(rng)
-        down = self._with_restarts(lambda rig: rig.ground(place))
-        return None if down is None else np.append(place, down)
+        return self._scene.draw_spot(rng)
 
     def record(self, poses: np.ndarray, conditions: Mapping[str, Any]) -> Footage | None:
+        return self.plan(Trajectory(self.camera.times, poses), conditions)
+
+    def plan(self, trajectory: Trajectory, conditions: Mapping[str, Any]) -> Footage | None:
+        """A shot is its own footage, since only its frames can show that they are too near something, or blank."""
         if 0 < self.environment.instance.restart_every <= self._clips:
             self.close()
-        return self._with_restarts(lambda rig: self._record(rig, poses, conditions))
+        return self._with_restarts(lambda rig: self._record(rig, trajectory.poses, conditions))
+
+    def film(self, shots: Sequence[Footage]) -> list[Footage]:
+        return list(shots)
 
     def close(self) -> None:
-        self._rig, self._shown, self._clips = None, {}, 0
+        try:
+            if self._rig and isinstance(self._instance, AttachedInstance):
+                with suppress(Fault):
+                    self._sky.restore(self._rig)
+        finally:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        self._rig, self._clips = None, 0
         self._held.close()
 
     def _with_restarts(self, job: Callable[[Rig], T]) -> T:
@@ -75,7 +97,7 @@ class AirSimSimulator:
             try:
                 return job(self._rig or self._start(again=restarts > 0))
             except Fault as fault:
-                self.close()
+                self._disconnect()
                 problem = f"The AirSim of {self.environment.label} failed: {fault}."
                 if isinstance(self._instance, LaunchedInstance):
                     self._instance.note(problem)
@@ -83,8 +105,11 @@ class AirSimSimulator:
                     raise RunError(f"{problem} Gave up after {restarts} restarts. {self._instance}") from None
                 restarts += 1
                 log.warning("%s Starting afresh (%d of %d).", problem, restarts, self.environment.instance.restarts)
-            except BaseException:  # an answer may still be on its way, so the connection is spoilt
+            except InputError:
                 self.close()
+                raise
+            except BaseException:  # an answer may still be on its way, so the connection is spoilt
+                self._disconnect()
                 raise
 
     def _start(self, again: bool) -> Rig:
@@ -97,11 +122,17 @@ class AirSimSimulator:
         self._held.callback(instance.close)
         rig = Rig(self._held.enter_context(closing(instance.connect())), self.camera, self.environment)
         check_instance(rig)
-        self._rig = rig
+        self._rig, self._sky = rig, Sky(clock_shift=0)
+        if isinstance(instance, AttachedInstance):
+            shift = None if options.utc_offset is None else options.utc_offset - UTC_OFFSET
+            self._sky = self._skies.setdefault(instance.address, Sky(shift))
+            self._sky.forget()
         return rig
 
     def _record(self, rig: Rig, poses: np.ndarray, conditions: Mapping[str, Any]) -> Footage | None:
-        self._show(rig, conditions)
+        if not self._scene.has_room(rig, poses):
+            return None
+        self._sky.show(rig, conditions)
         settling, frames = self.environment.settle_frames, []
         for pose in [*[poses[0]] * settling, *poses]:
             frames.append(rig.frame(pose))
@@ -114,19 +145,6 @@ class AirSimSimulator:
         kept = frames[settling:]
         return Footage(np.stack([frame.rgb for frame in kept]), np.stack([frame.depth for frame in kept]))
 
-    def _show(self, rig: Rig, conditions: Mapping[str, Any]) -> None:
-        wanted: dict[str, Any] = {
-            "time": to_moment(conditions["hour"]) if self.environment.time_of_day else None,
-            "weather": to_weather(conditions) if self.environment.weather else None,
-        }
-        if wanted["time"] != self._shown.get("time", "unknown"):
-            rig.client.set_time(wanted["time"])
-        if wanted["weather"] != self._shown.get("weather", "unknown"):
-            rig.client.set_weather(wanted["weather"])
-            if wanted["weather"] or self._shown.get("weather"):
-                time.sleep(self.environment.settle_weather_s)
-        self._shown = wanted
-
     def _count_blank(self) -> None:
         self._blank += 1
         if self._blank >= MAX_BLANK:
@@ -137,4 +155,5 @@ class AirSimSimulator:
 
 
 def _launch_key(environment: MapSettings) -> tuple[Any, ...]:
-    return environment.map, environment.gamma, environment.instance
+    """Weather is in it because a map that has once been given any keeps AirSim's fog actor unhidden."""
+    return environment.map, environment.gamma, environment.weather, environment.instance

@@ -10,7 +10,9 @@ import signal
 import sys
 import threading
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -36,7 +38,9 @@ def yard(camera, pose, conditions):
     depth[depth > 500] = np.inf
     seen = np.where(np.isfinite(depth)[..., None], eye + np.nan_to_num(depth, posinf=0)[..., None] * rays, 3 * rays)
     winter = conditions.get("season") == "winter"
-    blue = np.full(depth.shape, 100 * winter + 50 * conditions.get("fog", 0) + 4 * conditions.get("hour", 12))
+    falling = 10 * (conditions.get("rain", 0) + conditions.get("leaves", 0) + max(conditions.get("snow", 0), winter))
+    daylight = 40 + 40 * np.cos((conditions.get("hour", 12) - 12.17) * np.pi / 12)
+    blue = np.full(depth.shape, 80 * winter + 50 * conditions.get("fog", 0) + falling + daylight)
     rgb = np.dstack([150 + 90 * np.sin(seen @ (2, 1, 3)), 100 + 90 * np.cos(seen @ (-1, 3, 2)), blue])
     return Footage(
         rgb.astype(np.uint8)[None], depth.astype(np.float32)[None], np.isfinite(depth)[None].astype(np.uint8)
@@ -57,6 +61,7 @@ class FakeApi(Api):
         super().__init__(settings, render)
         self.dialect, self.faults = dialect, faults or {}
         self.captures, self.previous, self.calls = 0, {}, []
+        self.fog_unhidden = False
         self.release = threading.Event()
 
     def has(self, fault):
@@ -106,6 +111,22 @@ class FakeApi(Api):
             ),
         }
 
+    def set_time(self, enabled, moment, dst, speed, interval, move_sun):
+        """AirSim reads the moment with mktime, in its own zone. `hour` is Seattle's standard time."""
+        super().set_time(enabled and not self.has("fixed_sun"), moment, dst, speed, interval, move_sun)
+        if enabled and "zone" in self.faults:
+            local = datetime.fromisoformat(moment).replace(tzinfo=ZoneInfo(self.faults["zone"]))
+            seattle = (local.astimezone(UTC) + (timedelta() if dst else local.dst())) - timedelta(hours=8)
+            self.hour = seattle.hour + seattle.minute / 60 + seattle.second / 3600
+
+    def enable_weather(self, enabled):
+        self.fog_unhidden = True
+        super().enable_weather(enabled)
+
+    def set_weather(self, kind, amount):
+        self.fog_unhidden = True
+        super().set_weather(kind, 0 if kind in self.faults.get("unseen", ()) else amount)
+
     def set_vehicle_pose(self, pose, ignore_collision, vehicle):
         assert ignore_collision is True
         if self.has("slow_pose"):
@@ -141,6 +162,8 @@ class FakeApi(Api):
             pixels = np.frombuffer(response[field], np.uint8).reshape(-1, 3)
             if self.has("rgba"):
                 pixels = np.column_stack([pixels[:, ::-1], np.full(len(pixels), 255, np.uint8)])
+            if self.has("wind"):  # a tenth of the pixels, other ones each time
+                pixels = pixels ^ np.uint8(32) * (np.random.default_rng(self.captures).random((len(pixels), 1)) < 0.1)
             pixels = pixels[:, ::-1] if self.dialect == "cosys" else pixels
             response[field] = (pixels // 64 if self.has("dark") else pixels).tobytes()
         else:

@@ -19,6 +19,7 @@ from tests.unreal_envs import fake
 from trajectories.camera import Camera
 from trajectories.distributions import stream
 from trajectories.motion import Motion
+from trajectories.trajectory import Trajectory
 from unreal_envs import AirSimEnvironment, airsim_settings
 
 CAMERA = Camera(width=24, height=16, frames=4)
@@ -34,9 +35,9 @@ def official_python():
 
 
 @contextmanager
-def running(dialect="airsim-1.8", camera=CAMERA, settings=None, **faults):
+def running(dialect="airsim-1.8", camera=CAMERA, settings=None, render=fake.yard, **faults):
     """An instance in this process. Its `port`, `address` and `server` are added to it."""
-    api = fake.FakeApi(ServedSettings.model_validate(settings or airsim_settings(camera)), fake.yard, dialect, faults)
+    api = fake.FakeApi(ServedSettings.model_validate(settings or airsim_settings(camera)), render, dialect, faults)
     with Server("127.0.0.1", 0, api.methods()) as server:
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         api.server, api.port = server, server.server_address[1]
@@ -94,15 +95,20 @@ def eventually(condition, seconds=90):
     return met
 
 
+def record(simulator, poses, conditions):
+    """The footage of a path, or None on a collision."""
+    shot = simulator.plan(Trajectory(np.arange(len(poses)) / simulator.camera.fps, poses), conditions)
+    return shot and simulator.film([shot])[0]
+
+
 def record_and_compare(simulator, environment, clips=2):
     """Record clips as a worker does, and hold every pixel against the scene itself."""
     camera = simulator.camera
     for index in range(clips):
-        simulator.enter(environment, 0)
-        spot = simulator.draw_spot(stream(index))
+        spot = simulator.enter(environment, 0).draw_spot(stream(index))
         assert spot[2] == pytest.approx(fake.GROUND, abs=2e-3)
         poses, conditions = MOTION.poses(spot, index, camera.times), environment.conditions.draw(index)
-        footage = simulator.record(poses, conditions)
+        footage = record(simulator, poses, conditions)
         truth = [fake.yard(camera, pose, conditions) for pose in poses]
         assert np.abs(footage.rgb.astype(int) - np.concatenate([one.rgb for one in truth])).max() <= 1
         np.testing.assert_allclose(footage.depth, np.concatenate([one.depth for one in truth]), rtol=1e-3)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.unreal_envs.fake import DIALECTS, GROUND, WALL
-from tests.unreal_envs.rigging import CAMERA, MOTION, attached, record_and_compare, running
+from tests.unreal_envs.rigging import CAMERA, MOTION, attached, record, record_and_compare, running
 from trajectories.camera import Camera
 from trajectories.distributions import stream
 from trajectories.errors import InputError, RunError
@@ -68,7 +68,7 @@ def test_a_fault_that_lasts_stops_the_run_and_is_named(simulator, impatient, fau
         simulator.enter(attached(api, instance={"restarts": 0, "timeout_s": 2 if fault == "hang" else 30}), 0)
         api.faults[fault] = True
         with pytest.raises(RunError, match=f"{cause}.*restart it yourself"):
-            simulator.record(POSES, {})
+            record(simulator, POSES, {})
 
 
 def depth_sized(width):
@@ -110,36 +110,36 @@ def test_depth_gets_the_scenes_field_of_view(simulator):
 def test_dark_clips_are_rejected_and_a_dark_map_is_named(simulator):
     with running(dark=True) as api:
         simulator.enter(attached(api), 0)
-        assert simulator.record(POSES, {}) is None
+        assert record(simulator, POSES, {}) is None
         with pytest.raises(RunError, match="Raise gamma"):
             for _ in range(100):
-                simulator.record(POSES, {})
+                record(simulator, POSES, {})
 
 
 def test_standing_still_is_not_taken_for_a_frozen_picture(simulator):
     with running() as api:
         simulator.enter(attached(api, instance={"restarts": 0}), 0)
         for speed in (0, 1e-7):
-            footage = simulator.record(Motion(0, 0, 0, 0, speed, 1.5, 0).poses(SPOT, 1, CAMERA.times), {})
+            footage = record(simulator, Motion(0, 0, 0, 0, speed, 1.5, 0).poses(SPOT, 1, CAMERA.times), {})
             assert (footage.rgb == footage.rgb[0]).all()
 
 
 def test_a_colliding_path_ends_at_its_first_bad_frame(simulator):
-    poses = Motion(0, 0, 0, 0, 9, 1.5, 0).poses(np.array([WALL - 0.55, 0, GROUND]), 0, CAMERA.times)  # 1, 0.7, 0.4 m
+    poses = Motion(0, 0, 0, 0, 4.5, 1.5, 0).poses(np.array([WALL - 0.525, 0, GROUND]), 0, CAMERA.times)  # 0.75 to 0.3 m
     with running() as api:
         simulator.enter(attached(api, settle_frames=0), 0)
         api.calls.clear()
-        assert simulator.record(poses, {}) is None
-        assert api.calls == [[("front_center", 0), ("front_center", 1)]] * 3
+        assert record(simulator, poses, {}) is None
+        assert api.calls.count([("front_center", 0), ("front_center", 1)]) == 3
         simulator.enter(attached(api, map="Yard", collision={"near": 0}), 0)
-        assert simulator.record(poses, {}).depth[-1, 8, 12] == pytest.approx(0.1, rel=1e-3)
+        assert record(simulator, poses, {}).depth[-1, 8, 12] == pytest.approx(0.3, rel=1e-3)
 
 
 @pytest.mark.parametrize("probe_height", [0.75, 3, 100, 400])
 def test_ground_is_found_to_the_millimetre_from_any_height(simulator, probe_height):
     with running() as api:
-        simulator.enter(attached(api, probe_height=probe_height, centre=[-400, 0]), 0)
-        assert simulator.draw_spot(stream(1))[2] == pytest.approx(GROUND, abs=1e-3)
+        scene = simulator.enter(attached(api, probe_height=probe_height, centre=[-400, 0]), 0)
+        assert scene.draw_spot(stream(1))[2] == pytest.approx(GROUND, abs=1e-3)
 
 
 def test_weather_is_the_papers_and_nothing_lingers(simulator):
@@ -151,17 +151,17 @@ def test_weather_is_the_papers_and_nothing_lingers(simulator):
         ]:
             environment = attached(api, weather=True, time_of_day=True, conditions={"season": season, "hour": 6.5})
             simulator.enter(environment, 0)
-            simulator.record(POSES, environment.conditions.draw(0))
+            record(simulator, POSES, environment.conditions.draw(0))
             assert (api.weather, api.hour) == (dict.fromkeys(Weather, 0) | shown, 6.5)
         simulator.enter(attached(api), 0)
-        simulator.record(POSES, {})
+        record(simulator, POSES, {})
         assert (api.weather, api.hour) == (None, 12)
 
 
 def test_memory_does_not_grow_with_calls(simulator):
     def held(clips):
         for _ in range(clips):
-            simulator.record(POSES, {})
+            record(simulator, POSES, {})
         api.calls.clear()
         gc.collect()
         not_the_server = tracemalloc.Filter(False, "*/serve/server.py")  # which may or may not hold its next buffer yet

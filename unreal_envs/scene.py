@@ -1,0 +1,94 @@
+"""A map as a scene: it answers questions about its shape from depth images."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trajectories.collision import BODY
+from trajectories.distributions import stream
+from trajectories.trajectory import checked_poses
+from unreal_envs.capture import Rig
+from unreal_envs.clearance import clearance, in_room
+from unreal_envs.maps import MapSettings
+from unreal_envs.probes import DOWN, find_ground, look_along, look_around
+from unreal_envs.protocol import FRONT, OPTICAL
+
+MAX_AIMED = 6  # rays from one origin that get a capture each. More are read from the views all around.
+SURVEYED = 9  # places that decide whether an area is indoors
+EYE_HEIGHT = 1.5  # metres
+
+
+class MapScene:
+    def __init__(self, environment: MapSettings, ask: Callable[[Callable[[Rig], Any]], Any]) -> None:
+        """`ask` does a job with the instance's cameras, and does it again if the instance fails."""
+        self.environment, self._ask = environment, ask
+        self._indoors: bool | None = None
+
+    def draw_spot(self, rng: np.random.Generator) -> np.ndarray | None:
+        place = self.environment.draw_place(rng)
+        down = self._ask(lambda rig: find_ground(rig, place))
+        return None if down is None else np.append(place, down)
+
+    def ground(self, north: ArrayLike, east: ArrayLike) -> Any:
+        places = np.stack(np.broadcast_arrays(north, east), axis=-1).astype(float)
+        downs = self._ask(lambda rig: [find_ground(rig, place) for place in places.reshape(-1, 2)])
+        return -np.array(downs, float).reshape(places.shape[:-1])[()]
+
+    def raycast(self, origins: ArrayLike, directions: ArrayLike) -> Any:
+        origins, directions = np.broadcast_arrays(np.asarray(origins, float), np.asarray(directions, float))
+        shape = origins.shape[:-1]
+        directions = (directions / np.linalg.norm(directions, axis=-1, keepdims=True)).reshape(-1, 3)
+        return self._ask(lambda rig: _raycast(rig, origins.reshape(-1, 3), directions)).reshape(shape)[()]
+
+    def is_clear(self, poses: ArrayLike) -> bool:
+        checked = checked_poses(poses)
+        return bool(self._ask(lambda rig: self._is_clear(rig, checked)))
+
+    def has_room(self, rig: Rig, poses: np.ndarray) -> bool:
+        """The half of the collision rule that a clip's own depth does not show."""
+        return self._clearance(rig, poses) > self.environment.collision.near * BODY
+
+    def _is_clear(self, rig: Rig, poses: np.ndarray) -> bool:
+        collision, clear = self.environment.collision, self._clearance(rig, poses)
+        if clear <= collision.near * BODY:
+            return False
+        return clear >= self._reach(rig) or not any(
+            collision.too_close(rig.depths(pose @ OPTICAL.T, FRONT)[0]) for pose in poses
+        )
+
+    def _clearance(self, rig: Rig, poses: np.ndarray) -> float:
+        body = self.environment.collision.near * BODY
+        return clearance(rig, poses[:, :3, 3], body, self._reach(rig), lambda: self._is_indoors(rig))
+
+    def _reach(self, rig: Rig) -> float:
+        """Nothing farther from the eye can be too near in the central half of a frame."""
+        camera = rig.camera
+        corner = math.hypot(camera.width / 4 + 1, camera.height / 4 + 1, camera.focal) / camera.focal
+        return self.environment.collision.near * corner + 0.01
+
+    def _is_indoors(self, rig: Rig) -> bool:
+        """Whether most of the area to record in is within rooms, which are then what the user came for."""
+        if self._indoors is None:
+            rng = stream("indoors")
+            places = [self.environment.draw_place(rng) for _ in range(SURVEYED)]
+            spots = [np.append(place, down) for place in places if (down := find_ground(rig, place)) is not None]
+            self._indoors = (
+                sum(in_room([*look_around(rig, spot - EYE_HEIGHT * DOWN)]) for spot in spots) > len(spots) / 2
+            )
+        return self._indoors
+
+
+def _raycast(rig: Rig, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    distances = np.full(len(origins), np.nan)
+    eyes, owners = np.unique(origins, axis=0, return_inverse=True)
+    for number, eye in enumerate(eyes):
+        left = np.flatnonzero(owners.ravel() == number)
+        for view in look_around(rig, eye) if len(left) > MAX_AIMED else ():
+            distances[left] = view.read(directions[left])
+            if not len(left := left[np.isnan(distances[left])]):
+                break
+        distances[left] = [look_along(rig, eye, direction) for direction in directions[left]]
+    return distances
