@@ -6,7 +6,7 @@ import logging
 import re
 from string import Template
 
-from shards.fields import ENTRIES, Array
+from shards.fields import ENTRIES, VELOCITIES, Array
 from shards.manifest import SPLITS, Manifest
 from shards.store import Store
 
@@ -20,7 +20,7 @@ _PAGE = Template("""\
 
 $clips clips of $frames frames, ${width}x$height pixels, at $fps frames a second, with a horizontal field of view of
 $fov degrees. Written by simgen $version in format $format, as plain WebDataset tars. `manifest.json` has each shard's
-checksum.
+checksum. `index.parquet` has a row for each clip, with its labels and conditions.
 
 | Split | Clips | Shards |
 |---|---|---|
@@ -37,6 +37,12 @@ $members
 | Entry | Unit | Meaning |
 |---|---|---|
 $entries
+
+simgen's `ClipDataset` also derives these from the poses, if asked.
+
+| Array | Unit | Meaning |
+|---|---|---|
+$velocities
 
 For a heading of yaw y and pitch p, the direction of travel in the camera's own frame is (cos p sin y, -sin p,
 cos p cos y). World axes are north, east, down, in metres; camera axes are x right, y down, z forward; pixel centres are
@@ -74,6 +80,10 @@ def _sealed(text: bytes) -> bytes:
     return text + _SEAL + hashlib.sha256(text).hexdigest()[:16].encode() + b" -->\n"
 
 
+def _entry_rows(entries: dict[str, tuple[str, str]]) -> str:
+    return "\n".join(f"| `{name}` | {unit} | {meaning} |" for name, (unit, meaning) in entries.items())
+
+
 def _member_row(array: Array) -> str:
     stacked = "" if array.field.codec == "npy" else ", with the frames stacked top to bottom in one image"
     layout = f"{' x '.join(map(str, array.shape))} {array.field.dtype}{stacked}"
@@ -94,7 +104,8 @@ def _card(manifest: Manifest) -> str:
         format=manifest.format,
         splits="\n".join(f"| {split} | {sum(clips):,} | {len(clips)} |" for split, clips in counts.items()),
         members="\n".join(map(_member_row, manifest.arrays.values())),
-        entries="\n".join(f"| `{name}` | {unit} | {meaning} |" for name, (unit, meaning) in ENTRIES.items()),
+        entries=_entry_rows(ENTRIES),
+        velocities=_entry_rows(VELOCITIES),
         # indented, not fenced, so that no name that a user chose can end the block
         config="\n".join(f"    {key}: {json.dumps(value)}" for key, value in manifest.config.items()),
     )

@@ -14,7 +14,7 @@ def class_labels(dataset: Dataset) -> Tensor:
     """Every item's class (N,), or -1 for an image without one. A corpus needs the output "segmentation"."""
     if isinstance(dataset, ImageDataset):
         return dataset.classes
-    segmented = ClipDataset(dataset.store.location, dataset.split, ["segmentation"])
+    segmented = ClipDataset(dataset.locations, dataset.split, ["segmentation"])
 
     def label(index: int) -> int:
         return centre_class(segmented.read(index, ["segmentation"])["segmentation"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from shards.fields import FIELDS, JSON, Codec, field_of
 from trajectories.camera import Camera
-from trajectories.labels import LABELS
+from trajectories.labels import LABELS, OMEGA, omega_without_roll
 from trajectories.motion import Motion
 
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
@@ -49,9 +49,27 @@ def describe(
     }
 
 
+def with_omega(info: dict[str, Any]) -> dict[str, Any]:
+    """A clip's entries, with `OMEGA` if it was stored with only the five labels."""
+    if OMEGA[0] in info or not info.keys() >= {"poses", *LABELS}:
+        return info
+    return info | omega_without_roll(np.array(info["poses"])[:, :3, :3], info["yaw_rate"], info["pitch_rate"])
+
+
+def flatten(info: Mapping[str, Any]) -> dict[str, Any]:
+    """A clip's entries by dotted names, such as "conditions.fog"."""
+    flat: dict[str, Any] = {}
+    for name, value in info.items():
+        if isinstance(value, dict):
+            flat |= {f"{name}.{inner}": leaf for inner, leaf in flatten(value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
 def encode(clip: Clip, codec: Codec) -> dict[str, bytes]:
     """A clip's members, by the part of their name that follows the key."""
-    members = {JSON: json.dumps(clip.info, allow_nan=False).encode()}
+    members = {JSON: json.dumps(with_omega(clip.info), allow_nan=False).encode()}
     for name, array in clip.arrays.items():
         stored_as = field_of(name, codec).codec
         members[f"{name}.{stored_as}"] = _encode_array(array, stored_as)
@@ -60,7 +78,7 @@ def encode(clip: Clip, codec: Codec) -> dict[str, bytes]:
 
 def decode(key: str, members: Mapping[str, bytes]) -> Clip:
     """The inverse of `encode`. Leave a member out to skip the cost of decoding it."""
-    info = json.loads(members[JSON])
+    info = with_omega(json.loads(members[JSON]))
     arrays = {}
     for member, data in members.items():
         name, _, codec = member.rpartition(".")
@@ -83,7 +101,7 @@ def _encode_array(array: np.ndarray, codec: str) -> bytes:
     return data.tobytes()
 
 
-def decode_array(data: bytes, codec: str, frames: int) -> np.ndarray:
+def decode_array(data: bytes | memoryview, codec: str, frames: int) -> np.ndarray:
     if codec == "npy":
         return np.load(io.BytesIO(data))
     stacked = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)

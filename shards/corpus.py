@@ -15,6 +15,7 @@ from itertools import islice
 from typing import Any
 
 from shards.card import CARD, clips_on_card, write_card
+from shards.index import write_index
 from shards.manifest import EXTENSION, LOST, MANIFEST, SHARD_NAME, STAGED, Manifest, Shard, differences
 from shards.store import Store
 from shards.verify import intact
@@ -118,6 +119,7 @@ def writing_corpus(
         if changed or extending or CARD not in found:
             write_card(store, manifest)
         _tidy(store)
+        write_index(store, manifest)
 
 
 def _take_over(

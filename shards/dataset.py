@@ -1,134 +1,209 @@
-"""A split of a corpus as a torch dataset."""
+"""A split of one corpus, or of several, as a torch dataset."""
 
-import io
+import hashlib
 import json
-import tarfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import IO, Any, cast
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
-from shards.clip import decode_array
-from shards.fields import clip_arrays
-from shards.manifest import SPLITS, Manifest, Shard
+from shards.clip import flatten
+from shards.fields import JSON, OUTPUTS, VELOCITIES
+from shards.index import join_tables
+from shards.manifest import SPLITS, Manifest
+from shards.reader import ClipReader
 from shards.store import Location, Store
-from shards.tar import DamagedShard
 from trajectories.errors import InputError, suggest
-from trajectories.labels import LABELS
+from trajectories.labels import LABELS, OMEGA, velocities
 from trajectories.settings import tidy
+from trajectories.trajectory import Trajectory
+
+log = logging.getLogger(__name__)
 
 Batch = dict[str, Tensor]
+"""Tensors by name. Only words that were asked for, such as "environment", are a `str` or a list of them."""
+Corpora = Location | Sequence[Location]
 
 
 class ClipDataset(torch.utils.data.Dataset[Batch]):
-    """The clips of one split, by index.
+    """The clips of one split, by index. Those of several corpora follow one another.
 
-    An item holds `rgb` (uint8, T x H x W x 3), the five labels by name, `index`, and any of the corpus's `outputs`
-    that are asked for. Opening it reads the labels and notes where each clip lies, so any order costs the same and
-    memory grows by about 100 bytes a clip. A missing or torn shard raises `DamagedShard`.
+    An item holds `rgb` (uint8, T x H x W x 3), the labels by name, `index`, and whatever `outputs` names: the corpus's
+    arrays, such as "depth"; entries of a clip's JSON, such as "poses", "conditions" or "conditions.fog"; and
+    "linear_velocity" or "angular_velocity". Any order of reading costs the same. Damage raises `DamagedShard`.
     """
 
-    def __init__(self, corpus: Location, split: str = "train", outputs: Iterable[str] = ()) -> None:
-        self.store, self.split = Store(corpus), tidy(split)
+    def __init__(self, corpus: Corpora, split: str = "train", outputs: Iterable[str] = ()) -> None:
+        self.split = tidy(split)
         if self.split not in SPLITS:
             raise InputError(f"There is no split {split!r}. {suggest(self.split, SPLITS)}")
-        self.manifest = Manifest.read(self.store)
-        self.camera = self.manifest.camera
-        self.shards = [shard for shard in self.manifest.shards if shard.split == self.split]
-        self.splits = tuple(dict.fromkeys(shard.split for shard in self.manifest.shards))
-        """The splits that the corpus has."""
-        if not self.shards:
+        self.locations = locations(corpus)
+        corpora = [(store, Manifest.read(store)) for store in map(Store, self.locations)]
+        _check_alike(corpora)
+        self.store, self.manifest = corpora[0]
+        self.camera, self._manifests = self.manifest.camera, [manifest for _, manifest in corpora]
+        self.splits = tuple(dict.fromkeys(shard.split for manifest in self._manifests for shard in manifest.shards))
+        """The splits that the corpora have."""
+        self._readers = [
+            ClipReader(store, manifest, shards)
+            for store, manifest in corpora
+            if (shards := [shard for shard in manifest.shards if shard.split == self.split])
+        ]
+        if not self._readers:
             raise InputError(f"{self.store} has no {self.split} clips. Generate it with more clips.")
+        self.shards = [shard for reader in self._readers for shard in reader.shards]
+        self.remote = any(reader.store.remote for reader in self._readers)
+        self._starts = np.cumsum([0, *map(len, self._readers)])
+        self._table = join_tables([reader.table for reader in self._readers])
 
-        outputs = list(outputs)
-        if lacking := [output for output in outputs if output not in self.manifest.config.get("outputs", ())]:
-            raise InputError(
-                f"{self.store} has no {lacking[0]}. Generate a corpus with --set 'outputs={json.dumps(outputs)}'."
-            )
-        stored = clip_arrays(self.camera, outputs)
-        self.arrays = {name: (array.shape, getattr(torch, array.field.dtype)) for name, array in stored.items()}
-        """The shape and type of each array of a clip."""
-
-        self._starts = np.cumsum([0] + [shard.clips for shard in self.shards])
-        self._codecs: dict[str, str] = {}
-        self._environments: dict[str, int] = {}
-        self.keys, spans, labels, environments = map(np.concatenate, zip(*map(self._index, self.shards), strict=True))
-        self._spans = spans  # (clips, members, 2): offset and size
-        self.labels = {name: torch.tensor(labels[:, i], dtype=torch.float32) for i, name in enumerate(LABELS)}
+        self.labels = {name: self._label(name) for name in (*LABELS, *OMEGA)}
         """Every clip's labels (N,), in rad, rad/s and m/s."""
-        self.environments = np.array(list(self._environments), object)[environments]
-        """Every clip's environment, by name."""
+        self.arrays: dict[str, tuple[tuple[int, ...], torch.dtype]] = {}
+        """The shape and type of each array of an item."""
+        self.entries: dict[str, Tensor | np.ndarray] = {}
+        """Every clip's value (N,) of each single number or word that was asked for."""
+        self._choose([outputs] if isinstance(outputs, str) else list(outputs))
 
     def __len__(self) -> int:
-        return len(self._spans)
+        return len(self._table)
 
     def __getitem__(self, index: int) -> Batch:
         index = range(len(self))[index]
         arrays = {name: torch.from_numpy(array).to(self.arrays[name][1]) for name, array in self.read(index).items()}
-        return arrays | {name: labels[index] for name, labels in self.labels.items()} | {"index": torch.tensor(index)}
+        values: dict[str, Any] = {name: column[index] for name, column in (self.labels | self.entries).items()}
+        return arrays | values | {"index": torch.tensor(index)}
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """Every clip's key, as bytes. Corpora use the same keys, so among several they start with "0/", "1/"..."""
+        keys = self._table["key"].to_numpy().astype(bytes)
+        if len(self.locations) == 1:
+            return keys
+        numbers = [f"{self.locations.index(reader.store.location)}/".encode() for reader in self._readers]
+        return np.char.add(np.repeat(numbers, np.diff(self._starts)), keys)
+
+    @cached_property
+    def environments(self) -> np.ndarray:
+        """Every clip's environment, by name."""
+        return self.column("environment")
+
+    def column(self, name: str) -> np.ndarray:
+        """Every clip's value (N,) of a number or word such as "conditions.fog". Where it has none, NaN or ""."""
+        if name not in self._table.column_names:
+            raise InputError(f"The clips of {self.store} have no {name!r}. {suggest(name, self._table.column_names)}")
+        column = self._table[name]
+        if column.type == pa.string():
+            return column.fill_null("").to_numpy()
+        return (column.cast(pa.float64()) if column.null_count else column).to_numpy()
+
+    def info(self, index: int) -> dict[str, Any]:
+        """One clip's JSON."""
+        reader, number = self._find(index)
+        return reader.info(number)
 
     def read(self, index: int, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:
         """Decode one clip's arrays, or some of them. Threads may call this at once."""
-        shard = self.shards[np.searchsorted(self._starts, index, "right") - 1]
-        spans = dict(zip(self.arrays, self._spans[index].tolist(), strict=True))
-        spans, arrays = {name: spans[name] for name in names or spans}, {}
-        start, end = min(spans.values())[0], sum(max(spans.values()))
-        with self._blaming(shard):
-            data = self.store.read(shard.name, start, end - start)  # at once: in a bucket, each read is a request
-            if len(data) < end - start:
-                raise ValueError("it has been cut short")
-            for name, (at, size) in spans.items():
-                arrays[name] = decode_array(
-                    data[at - start : at - start + size], self._codecs[name], self.camera.frames
-                )
-                if (found := arrays[name].shape) != (shape := self.arrays[name][0]):
-                    raise ValueError(f"a clip's {name} has the shape {found}, not {shape}")
-        return arrays
+        reader, number = self._find(index)
+        chosen = list(names or self.arrays)
+        stored = [name for name in chosen if name in reader.arrays]
+        if len(stored) == len(chosen):
+            return reader.read(number, stored, checked=[] if names else [JSON])
+        found = reader.read(number, [JSON, *stored])
+        with reader.blaming(number):
+            found |= self._lists(found[JSON], chosen)
+            for name in chosen:
+                if (shape := self.arrays[name][0]) != found[name].shape:
+                    raise InputError(f"{name} has the shape {found[name].shape} in {reader.key(number)}, not {shape}.")
+        return {name: found[name] for name in chosen}
 
     def identity(self) -> dict[str, Any]:
-        """What the corpus is, wherever it has been moved to."""
-        return self.manifest.identity()
+        """What the corpora are, wherever they have been moved to."""
+        each = [manifest.identity() for manifest in self._manifests]
+        if len(each) == 1:
+            return each[0]
+        digest = hashlib.sha256(" ".join(one["sha256"] for one in each).encode()).hexdigest()
+        corpora = [{"location": location} | one for location, one in zip(self.locations, each, strict=True)]
+        return {"sha256": digest, "clips": sum(one["clips"] for one in each), "corpora": corpora}
 
-    def _index(self, shard: Shard) -> tuple[np.ndarray, ...]:
-        """Each clip's key, where its members lie, its labels and its environment's number."""
-        clips: dict[str, dict[str, Any]] = {}
-        labels, environments = [], []
-        with self._open(shard) as file, tarfile.open(fileobj=file, mode="r:") as tar:
-            for member in filter(tarfile.TarInfo.isfile, tar):
-                key, _, field = member.name.partition(".")
-                name, _, codec = field.partition(".")
-                self._codecs[name] = codec
-                clips.setdefault(key, {})[name] = member.offset_data, member.size
-                if name == "json":
-                    info = json.load(cast(IO[bytes], tar.extractfile(member)))
-                    labels.append([float(info[label]) for label in LABELS])
-                    environments.append(self._environments.setdefault(info["environment"], len(self._environments)))
-            if not len(clips) == len(labels) == shard.clips:
-                raise ValueError(f"it has {len(labels)} clips, not {shard.clips}")
-            if not np.isfinite(labels).all():
-                raise ValueError("a label is not a finite number")
-            spans = [[members[name] for name in self.arrays] for members in clips.values()]
-        return np.array([key.encode() for key in clips]), np.array(spans), np.array(labels), np.array(environments)
+    def _find(self, index: int) -> tuple[ClipReader, int]:
+        index = range(len(self))[index]
+        at = self._starts.searchsorted(index, "right") - 1
+        return self._readers[at], index - self._starts[at]
 
-    @contextmanager
-    def _open(self, shard: Shard) -> Iterator[IO[bytes]]:
-        with self._blaming(shard), self.store.open(shard.name) as file:
-            if (size := file.seek(0, io.SEEK_END)) != shard.bytes:
-                raise ValueError(f"it has {size:,} bytes, not {shard.bytes:,}")
-            file.seek(0)
-            yield file
+    def _label(self, name: str) -> Tensor:
+        values = self.column(name).astype(np.float32)
+        if not (finite := np.isfinite(values)).all():
+            reader, number = self._find(int(finite.argmin()))
+            with reader.blaming(number):
+                raise ValueError(f"the {name} of {reader.key(number)} is not a finite number")
+        return torch.from_numpy(values)
 
-    @contextmanager
-    def _blaming(self, shard: Shard) -> Iterator[None]:
-        """Blame a shard for whatever cannot be read from it."""
-        try:
-            yield
-        except FileNotFoundError:
-            raise DamagedShard(self.store, shard, "it is missing") from None
-        except KeyError as error:
-            raise DamagedShard(self.store, shard, f"a clip lacks {error}") from None
-        except (ValueError, TypeError, EOFError, tarfile.TarError) as error:
-            raise DamagedShard(self.store, shard, error) from None
+    def _choose(self, outputs: list[str]) -> None:
+        """Fill in `arrays` and `entries`."""
+        stored = [name for name in outputs if name in OUTPUTS]
+        for reader in self._readers:
+            if lacking := set(stored) - {array.kind for array in reader.arrays.values()}:
+                raise InputError(
+                    f"{reader.store} has no {min(lacking)}. "
+                    f"Generate a corpus with --set 'outputs={json.dumps(stored)}'."
+                )
+        for name, array in self._readers[0].arrays.items():
+            if array.kind in ("rgb", *stored):
+                self.arrays[name] = array.shape, getattr(torch, array.field.dtype)
+        if not (wanted := [name for name in outputs if name not in ("rgb", *stored)]):
+            return
+        first = self.info(0)
+        lists = [*VELOCITIES, *(name for name, value in flatten(first).items() if isinstance(value, list))]
+        known = [*self._table.column_names, *lists]
+        for output in wanted:
+            names = [name for name in known if name == output or name.startswith(f"{output}.")]
+            if not names and output not in first:  # an imported corpus's conditions are an empty table
+                raise InputError(f"{self.store} has no {output!r}. {suggest(output, [*OUTPUTS, *first, *known])}")
+            for name, values in self._lists(first, names).items():
+                self.arrays[name] = values.shape, torch.from_numpy(values).dtype
+            self.entries |= {name: _as_entry(self.column(name)) for name in names if name not in lists}
+
+    def _lists(self, info: dict[str, Any], names: list[str]) -> dict[str, np.ndarray]:
+        """Those of the named arrays that a clip's JSON holds or implies."""
+        lists: dict[str, Any] = {name: value for name, value in flatten(info).items() if isinstance(value, list)}
+        if VELOCITIES.keys() & names:
+            lists |= zip(VELOCITIES, velocities(Trajectory(self.camera.times, np.array(info["poses"]))), strict=True)
+        arrays = {name: np.array(lists[name]) for name in names if name in lists}
+        return {name: array if array.dtype == bool else array.astype(np.float32) for name, array in arrays.items()}
+
+
+def locations(corpus: Corpora) -> list[str]:
+    found = [os.fspath(corpus)] if isinstance(corpus, str | os.PathLike) else [os.fspath(one) for one in corpus]
+    if not found:
+        raise InputError("The list of corpora is empty. Name at least one.")
+    return found
+
+
+def _as_entry(column: np.ndarray) -> Tensor | np.ndarray:
+    if column.dtype == object:
+        return column
+    return torch.tensor(column, dtype=torch.float32 if column.dtype.kind == "f" else None)
+
+
+def _check_alike(corpora: list[tuple[Store, Manifest]]) -> None:
+    for (one, first), (other, second) in combinations(corpora, 2):
+        if first.identity()["sha256"] == second.identity()["sha256"]:
+            raise InputError(f"{one} and {other} are the same corpus. Name it once.")
+        for key, value in first.camera:
+            if value != (found := getattr(second.camera, key)):
+                raise InputError(
+                    f"{one} has camera.{key} = {value} and {other} has {found}. Corpora that are read together need "
+                    "the same camera."
+                )
+        if (seed := first.config.get("seed")) is not None and seed == second.config.get("seed"):
+            log.warning(
+                "%s and %s were both made with seed %s, so their clips draw the same motions. For new ones, generate "
+                "each corpus with its own --seed.", one, other, seed,
+            )  # fmt: skip

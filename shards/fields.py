@@ -41,6 +41,9 @@ ENTRIES = {
     "yaw_rate": ("rad/s", "Turning to the right, about the world's vertical"),
     "pitch_rate": ("rad/s", "Turning upward"),
     "speed": ("m/s", "Speed of travel"),
+    "omega_x": ("rad/s", "Turning about the camera's own x axis. Looking up is positive"),
+    "omega_y": ("rad/s", "Turning about the camera's own y axis. Turning right is positive"),
+    "omega_z": ("rad/s", "Turning about the camera's own z axis. Rolling clockwise is positive"),
     "height": ("m", "Height of the eye above the ground"),
     "fps": ("1/s", "Frame rate"),
     "intrinsics": ("pixels", "The camera matrix, 3 x 3"),
@@ -49,6 +52,12 @@ ENTRIES = {
     "conditions": ("", "The hour, season and weather drawn for this clip"),
 }
 """The unit and meaning of each entry of a clip's JSON."""
+
+VELOCITIES = {
+    "linear_velocity": ("m/s", "Velocity at each frame, T x 3, in that frame's camera axes"),
+    "angular_velocity": ("rad/s", "Angular velocity at each frame, T x 3, about that frame's camera axes"),
+}
+"""The unit and meaning of what readers derive from the poses."""
 
 JSON = "json"
 """The member that holds the entries. Every other member holds an array."""
@@ -61,6 +70,11 @@ class Array:
     name: str
     shape: tuple[int, ...]
     field: Field
+
+    @property
+    def kind(self) -> str:
+        """Its field's name in `FIELDS`."""
+        return self.name.rpartition(".")[2]
 
     @property
     def member(self) -> str:

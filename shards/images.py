@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shards.dataset import ClipDataset
+from shards.dataset import ClipDataset, Corpora, locations
 from shards.manifest import MANIFEST, SPLITS
 from shards.store import Location, Store
 from trajectories.camera import Camera
@@ -42,6 +42,7 @@ class ImageDataset:
         if self.split not in SPLITS:
             raise InputError(f"There is no split {split!r}. {suggest(self.split, SPLITS)}")
         self._tars = (tars := find_tars(self.store)).get(self.split, [])
+        self.remote = self.store.remote
         self.splits = tuple(tars)
         """The splits that the folder has."""
         found = [(key, (number, *rest)) for number, tar in enumerate(self._tars) for key, rest in _index(tar)]
@@ -52,6 +53,7 @@ class ImageDataset:
         self._places, self.classes = table[:, :3], torch.tensor(table[:, 3])  # tar, offset and size; then the class
         self.labels: dict[str, Tensor] = {}
         """Images have no motion."""
+        self.entries: dict[str, Tensor | np.ndarray] = {}
         first = range(min(len(self), SIZED_BY))
         size = size or min(max(2, *(min(self._decode(index).shape[:2]) for index in first)), LARGEST_DEFAULT_SIZE)
         self.camera = Camera(width=size, height=size, frames=1)
@@ -80,35 +82,40 @@ class ImageDataset:
         data = store.read(name, offset, size)
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB) if data else None
         if image is None:
-            raise InputError(f"{self.keys[index].decode()!r} in {name} in {store} is not an image. Mend or remove it.")
+            raise InputError(f"{self.keys[index].decode()!r} in {name} in {store} is not an image. Replace it.")
         return image
 
 
 Dataset = ClipDataset | ImageDataset
 
 
-def open_split(corpus: Location, split: str, outputs: Iterable[str] = (), image_size: int | None = None) -> Dataset:
-    """A split of one of our corpora, or of a folder of image tars."""
-    store, outputs = Store(corpus), list(outputs)
-    if not _holds_images(store):
+def open_split(corpus: Corpora, split: str, outputs: Iterable[str] = (), image_size: int | None = None) -> Dataset:
+    """A split of one or more of our corpora, or of a folder of image tars."""
+    outputs = list(outputs)
+    if not (store := _images(corpus)):
         return ClipDataset(corpus, split, outputs)
     if outputs:
         raise InputError(
             f"{store} holds images, which have no {outputs[0]}. "
             f"Generate a corpus with --set 'outputs=[\"{outputs[0]}\"]'."
         )
-    return ImageDataset(corpus, split, image_size)
+    return ImageDataset(store.location, split, image_size)
 
 
-def open_clips(corpus: Location, split: str) -> ClipDataset:
+def open_clips(corpus: Corpora, split: str) -> ClipDataset:
     """A split whose motion is to be scored."""
-    if _holds_images(store := Store(corpus)):
+    if store := _images(corpus):
         raise InputError(f"{store} has no {MANIFEST}, so no motion to score. For image tars, use --classes.")
     return ClipDataset(corpus, split)
 
 
-def _holds_images(store: Store) -> bool:
-    return MANIFEST not in store.sizes() and bool(find_tars(store))
+def _images(corpus: Corpora) -> Store | None:
+    """The folder of image tars that is named, if one is."""
+    stores = list(map(Store, locations(corpus)))
+    found = next((store for store in stores if MANIFEST not in store.sizes() and find_tars(store)), None)
+    if found and len(stores) > 1:
+        raise InputError(f"{found} holds images, which cannot be read together with other corpora. Name it alone.")
+    return found
 
 
 def find_tars(store: Store) -> dict[str, list[Tar]]:

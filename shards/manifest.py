@@ -1,5 +1,6 @@
 """`manifest.json`: how a corpus was made, and the shards that it consists of."""
 
+import builtins
 import hashlib
 import json
 import os
@@ -7,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, Field, ValidationError, computed_field, field_validator, model_validator
+from pydantic import BaseModel, Field, InstanceOf, ValidationError, computed_field, field_validator, model_validator
 
 from shards.fields import OUTPUTS, Array, Codec, clip_arrays
 from shards.store import Store
@@ -46,6 +47,8 @@ class Shard(BaseModel):
     """Clips, by environment."""
     rejections: dict[str, int] = {}
     """Places refused for a collision, by environment."""
+    rows: InstanceOf[builtins.bytes] = Field(b"", exclude=True, repr=False)
+    """Its rows of the index, packed, on their way from its writer to `write_index`. No manifest stores them."""
 
     @property
     def final_name(self) -> str:

@@ -4,31 +4,31 @@ import json
 import logging
 import re
 import shutil
-import tempfile
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
 from pathlib import Path
+from typing import Any, TypeVar
 
-import h5py
 import numpy as np
 
-from shards.clip import Clip, decode
+from shards.clip import Clip
 from shards.hdf5 import layout
-from shards.hdf5.layout import COLUMNS, THREADS, Report, split_of, write_row
+from shards.hdf5.blank import Shapes, create_blank
+from shards.hdf5.layout import COLUMNS, THREADS, Report, misfit, split_of, write_row
 from shards.hdf5.source import MAX_ROW_BYTES, Note
-from shards.manifest import SPLITS, Manifest, Shard, Split
+from shards.manifest import SPLITS, Manifest, Split
+from shards.reader import ClipReader
 from shards.store import Location, Store
-from shards.tar import DamagedShard, read_shard
-from shards.verify import intact
 from trajectories.camera import Camera
-from trajectories.errors import InputError
+from trajectories.errors import InputError, RunError
 
 FILE_ROWS = 3600
 MIXED, SURPLUS = "mixed", "surplus"
+PARTIAL = ".partial"
 SKY = 10_000.0  # metres, about as in the authors' files
 CONVENTION = (
     "The columns of /labels follow Mineault et al. (2021). At time t the eye is at (x, y, z) + t * speed * "
@@ -39,6 +39,7 @@ CONVENTION = (
 
 log = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
 Kind = tuple[Split, str]  # a split and an environment
 
 
@@ -52,29 +53,36 @@ def export_corpus(corpus: Location, out: Location, *, report: Report = lambda do
     """Write a corpus into a new folder in the authors' layout, and return its files. They appear once all are whole."""
     store, out = Store(corpus), Path(out).expanduser().resolve()
     manifest = Manifest.read(store)
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    scratch = (out if out.is_dir() else out.parent) / f".{out.name}{PARTIAL}"  # on the disk that is to hold the files
+    if out.exists() and (not out.is_dir() or any(path != scratch for path in out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder. Use a new folder.")
-    counts: Counter[Kind] = Counter()
-    for shard in manifest.shards:
-        counts.update({(shard.split, name): clips for name, clips in shard.environments.items()})
-    plan = lay_out(counts)
-    shapes = _shapes(manifest.camera, "depth" in manifest.config.get("outputs", ()))
+    reader = ClipReader(store, manifest, manifest.shards)
+    table = _read_motions(reader, manifest.camera)
+    kinds = list(zip(reader.table["split"].to_pylist(), reader.table["environment"].to_pylist(), strict=True))
+    plan = lay_out(Counter(kinds))
+    shapes = _shapes(manifest.camera, "depth" in manifest.arrays)
     needed = manifest.clips * sum(np.prod(shape) * np.dtype(kind).itemsize for shape, kind in shapes.values())
-    if needed > (free := Store(out).free_bytes()):
-        raise InputError(f"Too little disk space: {out} needs {needed / 1e9:,.2f} GB and {free / 1e9:,.2f} GB is free.")
+    lens = json.dumps({"fov_deg": manifest.camera.fov_deg, "fps": manifest.camera.fps})
+    # PyTables tries to unpickle text that ends in a stop
+    attributes = {layout.CAMERA: lens, "convention": f"{CONVENTION}\n"}
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", suffix=".partial", dir=out.parent) as scratch:
-        partial = Path(scratch, "export")
-        for name, rows in plan.rows.items():
-            _create(partial / name, rows, shapes, manifest.camera)
-        _fill(partial, plan, store, manifest, report)
-        out.mkdir(exist_ok=True)
-        for folder in list(partial.iterdir()):
-            shutil.move(folder, out)
+    with _appearing_whole(out, scratch) as folder:
+        if needed > (free := Store(folder).free_bytes()):
+            raise InputError(
+                f"Too little disk space: {out} needs {needed / 1e9:,.2f} GB and {free / 1e9:,.2f} GB is free."
+            )
+        nodes = {name: create_blank(folder / name, rows, shapes, attributes) for name, rows in plan.rows.items()}
+        report(0, len(reader))
+        clips = _in_threads(lambda number: reader.clip(number, {"rgb", "depth"} & reader.arrays.keys()), len(reader))
+        for done, (clip, kind, motion) in enumerate(zip(clips, kinds, table, strict=True), 1):
+            name, row = plan.slots[kind].popleft()
+            with (folder / name).open("r+b") as file:
+                for node, values in _row_values(clip, kind[0], motion, shapes).items():
+                    nodes[name][node].write(file, row, values)
+            report(done, len(reader))
     if surplus := sum(rows for name, rows in plan.rows.items() if name.startswith(f"{SURPLUS}.")):
         log.warning(
-            "%d held-out clips are in %s.h5, where the authors' loader does not look: it splits by row number, and "
+            "%d clips are in %s.h5, where the authors' loader does not look: it splits by row number, and "
             "there are too few other clips to fill the rows between them.", surplus, out / SURPLUS,
         )  # fmt: skip
     return [out / name for name in plan.rows]
@@ -84,7 +92,8 @@ def lay_out(counts: Mapping[Kind, int]) -> Plan:
     """Give each clip a row that the authors' loader takes for the clip's own split, so that no split leaks.
 
     Each environment fills whole rounds of ten rows. What is left of all of them is pooled, in files that end where the
-    next row's split has run out. Held-out clips that still have no row go to one file outside the layout.
+    next row's split has run out. Clips that still have no row go to one file outside the layout. No file in the layout
+    has a single row, since their loader would squeeze that axis away.
     """
     plan, left = Plan({}, defaultdict(deque)), Counter(counts)
 
@@ -94,18 +103,26 @@ def lay_out(counts: Mapping[Kind, int]) -> Plan:
         plan.rows[file], left[kind] = row + 1, left[kind] - 1
 
     environments = sorted({environment for _, environment in counts})
+    rounds = {name: min(left["train", name] // 8, left["val", name], left["test", name]) for name in environments}
+    pooled = sum(left["train", name] - 8 * rounds[name] for name in environments)
+    if pooled == 1 and any(rounds.values()):
+        rounds[max(rounds, key=rounds.__getitem__)] -= 1  # so that the one clip has company
     for environment, folder in zip(environments, _folders(environments), strict=True):
-        rounds = min(left["train", environment] // 8, left["val", environment], left["test", environment])
-        for row in range(10 * rounds):
+        for row in range(10 * rounds[environment]):
             place(f"{folder}/{row // FILE_ROWS:06d}/output.h5", (split_of(row), environment))
 
     pools = {split: [kind for kind in left.elements() if kind[0] == split] for split in SPLITS}
     number = 0
-    while pools["train"]:
+    while len(pools["train"]) > 1:
         file, number = f"{MIXED}/{number:06d}/output.h5", number + 1
-        while (row := plan.rows.get(file, 0)) < FILE_ROWS and pools[split_of(row)]:
-            place(file, pools[split_of(row)].pop())
-    for kind in pools["val"] + pools["test"]:
+        while pools[split := split_of(row := plan.rows.get(file, 0))]:
+            spare = len(pools["train"])
+            if row >= FILE_ROWS and spare != 1:
+                break
+            if split == "train" and spare == 2 and row > 1 and not pools[split_of(row + 1)]:
+                break  # the file would end after this row, and leave the next a single clip
+            place(file, pools[split].pop())
+    for kind in chain(*pools.values()):
         place(f"{SURPLUS}.h5", kind)
     return plan
 
@@ -121,7 +138,7 @@ def _folders(environments: list[str]) -> Iterator[str]:
         yield name
 
 
-def _shapes(camera: Camera, depth: bool) -> dict[str, tuple[tuple[int, ...], np.typing.DTypeLike]]:
+def _shapes(camera: Camera, depth: bool) -> Shapes:
     """The shape and type of one row of each node. /short_videos is the middle ten frames, if the clip has such."""
     picture = (camera.height, camera.width)
     short = layout.SHORT_FRAMES if camera.frames > layout.SHORT_FRAMES and camera.frames % 2 == 0 else camera.frames
@@ -137,59 +154,64 @@ def _shapes(camera: Camera, depth: bool) -> dict[str, tuple[tuple[int, ...], np.
     return shapes
 
 
-def _create(
-    path: Path, rows: int, shapes: Mapping[str, tuple[tuple[int, ...], np.typing.DTypeLike]], camera: Camera
-) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with h5py.File(path, "w") as file:
-        for node, (shape, kind) in shapes.items():
-            file.create_dataset(node, (rows, *shape), kind)
-        file.attrs[layout.CAMERA] = np.bytes_(json.dumps({"fov_deg": camera.fov_deg, "fps": camera.fps}))
-        file.attrs["convention"] = np.bytes_(f"{CONVENTION}\n")  # PyTables tries to unpickle text that ends in a stop
+@contextmanager
+def _appearing_whole(out: Path, scratch: Path) -> Iterator[Path]:
+    """A folder whose contents become those of `out` if the block ends well. What a killed export left goes first."""
+    folder = scratch / "export"
+    try:
+        with Store(scratch).locked():
+            shutil.rmtree(folder, ignore_errors=True)
+            try:
+                folder.mkdir()
+                yield folder
+                if out.exists():
+                    for path in list(folder.iterdir()):
+                        path.rename(out / path.name)
+                else:
+                    folder.rename(out)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+    except OSError as error:
+        raise RunError(f"Cannot write {out}: {error.strerror}. Make room or use another disk, then rerun.") from None
+    finally:
+        with suppress(OSError):  # it is not empty while another export is using it
+            scratch.rmdir()
 
 
-def _fill(folder: Path, plan: Plan, store: Store, manifest: Manifest, report: Report) -> None:
-    done = 0
-    report(done, manifest.clips)
-    for shard in manifest.shards:
-        with ExitStack() as stack:
-            files: dict[str, dict[str, h5py.Dataset]] = {}  # looking a node up costs as much as writing a row
-            for clip in _read_clips(store, shard):
-                if not (slots := plan.slots[shard.split, clip.info["environment"]]):
-                    raise DamagedShard(store, shard, "its environments are not those that the manifest lists")
-                name, row = slots.popleft()
-                if name not in files:
-                    files[name] = dict(stack.enter_context(h5py.File(folder / name, "r+")))
-                _write_clip(files[name], row, clip, shard.split, manifest.camera)
-        done += shard.clips
-        report(done, manifest.clips)
-
-
-def _read_clips(store: Store, shard: Shard) -> Iterator[Clip]:
-    if not intact(store, [shard]):
-        raise DamagedShard(store, shard, "it is missing, or its checksum is not the manifest's")
-
-    def unpack(key: str, members: dict[str, bytes]) -> Clip:
-        return decode(
-            key, {field: data for field, data in members.items() if field.startswith(("json", "rgb", "depth"))}
-        )
-
-    stored = read_shard(store, shard)
+def _in_threads(function: Callable[[int], Result], count: int) -> Iterator[Result]:
+    """Its result for each number below `count`, with only a few in memory at once."""
     with ThreadPoolExecutor(THREADS) as pool:
-        while batch := list(islice(stored, 2 * THREADS)):
-            yield from pool.map(unpack, *zip(*batch, strict=True))
+        for start in range(0, count, 2 * THREADS):
+            yield from pool.map(function, range(count)[start : start + 2 * THREADS])
 
 
-def _write_clip(file: Mapping[str, h5py.Dataset], row: int, clip: Clip, split: Split, camera: Camera) -> None:
+def _read_motions(reader: ClipReader, camera: Camera) -> np.ndarray:
+    """Every clip's `COLUMNS`, provided that the authors' rule makes its poses from them."""
+    table = np.empty((len(reader), len(COLUMNS)))
+    for number, info in enumerate(_in_threads(reader.info, len(reader))):
+        table[number] = row = write_row(info, camera.times)
+        if fault := misfit(dict(zip(COLUMNS, row, strict=True)), np.array(info["poses"]), camera.times):
+            raise InputError(
+                f"{reader.store} does not fit the authors' HDF5 layout: in {reader.key(number)}, {fault}. That "
+                "layout describes only a straight path at one speed, and a gaze that turns at constant rates without "
+                "roll. Read this corpus with ClipDataset or webdataset instead."
+            )
+    return table
+
+
+def _row_values(clip: Clip, split: Split, motion: np.ndarray, shapes: Shapes) -> dict[str, Any]:
     note = Note(
         key=clip.key, split=split, **{name: clip.info[name] for name in ("environment", "height", "conditions")}
     )
-    file[layout.TABLE][row] = write_row(clip.info, camera.times)
-    file[layout.NOTES][row] = note.model_dump_json().encode()
-    frames, short = clip.rgb.transpose(0, 3, 1, 2), file[layout.SHORT_VIDEOS]
-    margin = (len(frames) - short.shape[1]) // 2
-    short[row] = frames[margin : len(frames) - margin]
+    frames = clip.rgb.transpose(0, 3, 1, 2)
+    margin = (len(frames) - shapes[layout.SHORT_VIDEOS][0][0]) // 2
+    values = {
+        layout.TABLE: tuple(motion),
+        layout.NOTES: note.model_dump_json().encode(),
+        layout.SHORT_VIDEOS: frames[margin : len(frames) - margin],
+    }
     if margin:
-        file[layout.VIDEOS][row] = frames
+        values[layout.VIDEOS] = frames
     if clip.depth is not None:
-        file[layout.DEPTH][row] = np.minimum(clip.depth[len(frames) // 2], SKY)
+        values[layout.DEPTH] = np.minimum(clip.depth[len(frames) // 2], SKY)
+    return values

@@ -21,6 +21,7 @@ COLUMNS = (
 )  # fmt: skip
 TABLE, VIDEOS, SHORT_VIDEOS, DEPTH = "labels", "videos", "short_videos", "depth"
 SHORT_FRAMES = 10
+EXACT = 1e-5  # metres and radians, within which a row gives a clip's poses
 
 # What `export` adds, which their loader ignores
 NOTES = "simgen"  # a node: each row's key, split, environment, height and conditions, as JSON
@@ -67,6 +68,16 @@ def write_row(info: Mapping[str, Any], times: np.ndarray) -> tuple[float, ...]:
     heading_pitch = math.atan2(sinking, math.hypot(north, east)) - pitch
     place = poses[:, :3, 3].mean(axis=0)
     return *place, yaw, pitch, info["speed"], heading_yaw, heading_pitch, info["yaw_rate"], info["pitch_rate"]
+
+
+def misfit(row: Mapping[str, float], poses: np.ndarray, times: np.ndarray) -> str | None:
+    """What some poses do that a row cannot say, if anything."""
+    error = np.abs(read_row(row, times)[1] - poses)
+    if np.abs(poses[:, 2, 0]).max() > EXACT:
+        return "the camera is rolled"
+    if error[:, :3, :3].max() > EXACT:
+        return "the gaze turns at a changing rate"
+    return "the path curves or changes speed" if error.max() > EXACT else None
 
 
 def _gaze(yaw: float, pitch: float) -> np.ndarray:

@@ -57,6 +57,11 @@ class Store:
             raise InputError(f"{self} is a URL, and only a corpus can be kept at one. Use a folder.")
         return self._files.path
 
+    @property
+    def remote(self) -> bool:
+        """Whether each read is a request."""
+        return not isinstance(self._files, Folder)
+
     def sizes(self) -> dict[str, int]:
         """The size in bytes of everything here, by name, but for scratch files. Empty if there is no folder yet."""
         return {name: size for name, size in self._files.sizes().items() if not _scratch(name)}

@@ -16,7 +16,7 @@ from simgen.reports import footage
 from simgen.reports import summary as summaries
 from simgen.reports.mosaic import mosaic
 from simgen.reports.page import COLOURS, WIDTH, animation, chart, still, write_page
-from simgen.reports.sample import Entry, read_clip, read_sample
+from simgen.reports.sample import Entry, read_sample
 from trajectories.distributions import Distribution
 from trajectories.errors import InputError
 
@@ -50,7 +50,7 @@ def inspect(corpus: Location, out: Location | None = None, *, sample: int = 2000
     _check_destination(page)
     entries = read_sample(store, manifest, sample)
     summary = summaries.summarise(manifest, entries)
-    shown = [_card(store, entry, manifest) for entry in _varied(entries, clips)]
+    shown = [_card(entry, manifest) for entry in _varied(entries, clips)]
     seen = sorted({number for card in shown for number in card["classes"]})
     values = {
         "summary": summary,
@@ -88,8 +88,8 @@ def _varied(entries: list[Entry], count: int) -> list[Entry]:
     return list(islice(filter(None, chain.from_iterable(zip_longest(*groups.values()))), count))
 
 
-def _card(store: Store, entry: Entry, manifest: Manifest) -> dict[str, Any]:
-    clip = read_clip(store, entry)
+def _card(entry: Entry, manifest: Manifest) -> dict[str, Any]:
+    clip = entry.reader.clip(entry.number)
     shown, panels, fastest = footage.panels(clip, entry.direction * (entry.motion.speed > 0))
     step = shown[1] if len(shown) > 1 else 1
     return {

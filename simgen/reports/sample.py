@@ -1,37 +1,28 @@
 """Reading a sample of a corpus: the labels of a few whole shards, and the frames of a few clips."""
 
-import io
-import json
 import math
-import tarfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby
-from typing import IO, Any, cast
+from typing import Any
 
 import numpy as np
 
-from shards.clip import Clip, decode
-from shards.manifest import Manifest, Shard
+from shards.manifest import Manifest
+from shards.reader import REQUESTS, ClipReader
 from shards.store import Store
-from shards.tar import DamagedShard
-from trajectories.errors import InputError
 from trajectories.labels import LABELS
 from trajectories.motion import Motion
 
-READERS = 8  # a bucket answers slowly, but many requests at once
 AGREES = 0.005  # metres, and radians
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A clip's JSON, and where its members lie."""
+    """A clip's JSON, and where to find its arrays."""
 
-    shard: Shard
+    reader: ClipReader
+    number: int
     key: str
-    spans: dict[str, tuple[int, int]]
     environment: str
     conditions: dict[str, Any]
     motion: Motion
@@ -51,37 +42,21 @@ def read_sample(store: Store, manifest: Manifest, size: int) -> list[Entry]:
             shards.append(manifest.shards[number])
             count += shards[-1].clips
     every = max(count // size, 1)
-    with ThreadPoolExecutor(READERS) as pool:
-        return [entry for some in pool.map(lambda shard: _entries(store, shard, every), shards) for entry in some]
+    if not shards:
+        return []
+    reader = ClipReader(store, manifest, shards)
+
+    def entry(number: int) -> Entry:
+        info = reader.info(number)
+        with reader.blaming(number):
+            return _entry(reader, number, info)
+
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        return list(pool.map(entry, range(0, len(reader), every)))
 
 
-def read_clip(store: Store, entry: Entry) -> Clip:
-    members = {}
-    with _opened(store, entry.shard) as file:
-        for field, (offset, size) in entry.spans.items():
-            file.seek(offset)
-            members[field] = file.read(size)
-        return decode(entry.key, members)
-
-
-def _entries(store: Store, shard: Shard, every: int) -> list[Entry]:
-    entries, count = [], 0
-    with _opened(store, shard) as file, tarfile.open(fileobj=file, mode="r:") as tar:
-        for key, members in groupby(filter(tarfile.TarInfo.isfile, tar), lambda one: one.name.partition(".")[0]):
-            if count % every == 0:
-                spans, info = {}, {}
-                for member in members:
-                    spans[member.name.partition(".")[2]] = member.offset_data, member.size
-                    if member.name == f"{key}.json":
-                        info = json.load(cast(IO[bytes], tar.extractfile(member)))
-                entries.append(_entry(shard, key, spans, info))
-            count += 1
-        if count != shard.clips:
-            raise ValueError(f"it has {count} clips, not {shard.clips}")
-    return entries
-
-
-def _entry(shard: Shard, key: str, spans: dict[str, tuple[int, int]], info: dict[str, Any]) -> Entry:
+def _entry(reader: ClipReader, number: int, info: dict[str, Any]) -> Entry:
+    key = reader.key(number)
     labels, poses = {name: float(info[name]) for name in LABELS}, np.array(info["poses"], float).reshape(-1, 4, 4)
     if not (np.isfinite(list(labels.values())).all() and np.isfinite(poses).all()):
         raise ValueError(f"{key} has a label or a pose that is not a finite number")
@@ -98,23 +73,5 @@ def _entry(shard: Shard, key: str, spans: dict[str, tuple[int, int]], info: dict
     motion = Motion(**labels, height=height, gaze_pitch=pitch)
     environment, conditions = str(info["environment"]), dict(info.get("conditions") or {})
     return Entry(
-        shard, key, spans, environment, conditions, motion, direction, bool(np.abs(implied - poses).max() < AGREES)
+        reader, number, key, environment, conditions, motion, direction, bool(np.abs(implied - poses).max() < AGREES)
     )
-
-
-@contextmanager
-def _opened(store: Store, shard: Shard) -> Iterator[IO[bytes]]:
-    try:
-        with store.open(shard.name) as file:
-            if (size := file.seek(0, io.SEEK_END)) != shard.bytes:
-                raise ValueError(f"it has {size:,} bytes, not {shard.bytes:,}")
-            file.seek(0)
-            yield file
-    except InputError:  # a bucket that cannot be reached
-        raise
-    except FileNotFoundError:
-        raise DamagedShard(store, shard, "it is missing") from None
-    except KeyError as error:
-        raise DamagedShard(store, shard, f"a clip lacks {error}") from None
-    except (ValueError, TypeError, EOFError, tarfile.TarError) as error:
-        raise DamagedShard(store, shard, error) from None

@@ -1,13 +1,16 @@
 import json
 import subprocess
+import sys
 import tracemalloc
 from collections import Counter
+from itertools import product
 
 import h5py
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from shards.clip import decode
 from shards.hdf5 import export_corpus, import_corpus
@@ -15,7 +18,7 @@ from shards.hdf5.exporting import lay_out
 from shards.hdf5.layout import read_row, write_row
 from shards.manifest import SPLITS, Manifest
 from shards.store import Store
-from shards.tar import read_shard
+from shards.tar import read_shard, write_shard
 from shards.verify import verify
 from tests.unreal_envs.rigging import official_python
 from trajectories.errors import InputError, RunError
@@ -115,8 +118,22 @@ def test_every_clip_gets_a_row_of_its_own_split(counts):
     taken = sorted(slot for slots in plan.slots.values() for slot in slots)
     assert taken == sorted((file, row) for file, rows in plan.rows.items() for row in range(rows))
     assert len({file.casefold() for file in plan.rows}) == len(plan.rows) and ".." not in str(plan.rows)
+    assert all(rows > 1 for file, rows in plan.rows.items() if file != "surplus.h5")
+    trained = sum(clips for (split, _), clips in counts.items() if split == "train")
     for (split, _), slots in plan.slots.items():
-        assert all(file == "surplus.h5" or split == {4: "val", 9: "test"}.get(row % 10, "train") for file, row in slots)
+        for file, row in slots:
+            if file == "surplus.h5":
+                assert split != "train" or trained == 1
+            else:
+                assert split == {4: "val", 9: "test"}.get(row % 10, "train")
+
+
+def test_no_count_of_clips_leaves_a_file_of_one_row():
+    for train, val, test in [*product(range(2, 30), range(4), range(4)), (2881, 360, 360), (2882, 360, 360)]:
+        for other in "ab":
+            plan = lay_out({("train", "a"): train, ("val", other): val, ("test", other): test})
+            assert all(rows > 1 for file, rows in plan.rows.items() if file != "surplus.h5")
+            assert all(file != "surplus.h5" for file, _ in plan.slots["train", "a"])
 
 
 def test_the_default_splits_need_no_surplus_and_files_stay_small():
@@ -250,6 +267,60 @@ def test_export_overwrites_nothing_and_leaves_nothing_when_it_fails(imported, tm
     with pytest.raises(RunError, match=r"test-000000\.tar.*damaged"):
         export_corpus(imported, tmp_path / "exported")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["corpus", "theirs"]
+
+
+def export_in_child(corpus, out, before="pass", report="None"):
+    code = f"import os, resource, sys; from shards.hdf5 import export_corpus; {before}\n"
+    code += f"export_corpus(*sys.argv[1:], report=lambda done, total: {report})"
+    return subprocess.run([sys.executable, "-c", code, corpus, out], capture_output=True, text=True)
+
+
+LIMIT = "resource.setrlimit(resource.RLIMIT_FSIZE, ({0}, {0}))"  # writes past it fail, as on a full disk
+
+
+@pytest.mark.parametrize("when", [{"before": LIMIT.format(500)}, {"report": f"done == 5 and {LIMIT.format(9000)}"}])
+def test_a_failed_write_is_an_error_and_no_crash(imported, tmp_path, when):
+    ended = export_in_child(imported, tmp_path / "exported", **when)
+    assert ended.returncode == 1 and "RunError: Cannot write" in ended.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["corpus", "theirs"]
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_the_next_export_clears_away_a_killed_one(imported, tmp_path, exists):
+    out = tmp_path / "exported"
+    if exists:
+        out.mkdir()
+    assert export_in_child(imported, out, report="done == 5 and os.kill(os.getpid(), 9)").returncode == -9
+    assert not list(out.glob("*/*/*.h5"))
+    files = export_corpus(imported, out)
+    assert not list(tmp_path.rglob(".*")) and sorted(out.rglob("*.h5")) == sorted(files)
+
+
+def turn(axis, angles):
+    return Rotation.from_rotvec(np.outer(angles, np.eye(3)[axis])).as_matrix()
+
+
+@pytest.mark.parametrize(
+    ("rotations", "shifts", "cause"),
+    [
+        (turn(2, 0 * TIMES + 0.01), 0, "is rolled"),
+        (turn(2, 0.1 * TIMES), 0, "is rolled"),
+        (turn(0, TIMES**2), 0, "changing rate"),
+        (np.eye(3), 0.1 * TIMES**2, "curves or changes speed"),
+    ],
+)
+def test_motion_that_their_layout_cannot_describe_is_refused(imported, tmp_path, rotations, shifts, cause):
+    store = Store(imported)
+    manifest = Manifest.read(store)
+    clips = [decode(*stored) for stored in read_shard(store, manifest.shards.pop())]
+    poses = np.array(clips[-1].info["poses"])
+    poses[:, :3, :3], poses[:, 0, 3] = poses[:, :3, :3] @ rotations, poses[:, 0, 3] + shifts
+    clips[-1].info["poses"] = poses.tolist()
+    manifest.shards.append(write_shard(store, "test", 0, clips, "png"))
+    manifest.write(store)
+    with pytest.raises(InputError, match=f"in {clips[-1].key}, .*{cause}"):
+        export_corpus(imported, tmp_path / "new" / "exported")
+    assert not (tmp_path / "new").exists()
 
 
 def test_memory_stays_far_below_the_frames(tmp_path):

@@ -1,15 +1,18 @@
+import json
 import shutil
 import subprocess
 import sys
-from itertools import islice
+import weakref
+from itertools import chain, islice
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import assume, given
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-import shards.stream
+import shards.cache
+from shards.cache import DecodedCache
 from shards.clip import decode
 from shards.dataset import ClipDataset
 from shards.stream import ClipStream
@@ -81,6 +84,78 @@ def test_a_saved_position_continues_exactly(dataset, taken):
     assert seen == indices(whole) + indices(whole)
 
 
+def test_each_pass_is_whole_and_in_a_new_order_however_the_last_ended(dataset):
+    stream, fresh = ClipStream(dataset, 16), ClipStream(dataset, 16)
+    first, second = indices(fresh), indices(fresh)
+    next(iter(stream))
+    assert indices(stream) == second
+    next(iter(stream))
+    stream.set_epoch(0)
+    assert indices(stream) == first
+    plain = ClipStream(dataset, 16, shuffle=False)
+    next(iter(plain))
+    assert list(chain(*indices(plain))) == list(range(101))
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(1, 30), st.integers(1, 101), st.integers(8, 120), st.integers(1, 4), st.booleans())
+@example(1, 100, 8, 4, True)
+@example(1, 98, 8, 3, True)
+def test_a_position_is_exact_at_any_batch_size_and_number_of_ranks(dataset, size, taken, new_size, ranks, shuffle):
+    first = ClipStream(dataset, size, shuffle=shuffle, workers=1)
+    seen = list(chain(*indices(islice(first, taken))))
+    state, steps = json.loads(json.dumps(first.state_dict())), set()
+    for rank in range(ranks):
+        stream = ClipStream(dataset, new_size, shuffle=shuffle, rank=rank, ranks=ranks, workers=1)
+        stream.load_state_dict(state)
+        batches = indices(stream)
+        seen += chain(*batches)
+        steps.add(len(batches))
+        assert stream.state_dict()["clips"] == 0
+    assert sorted(seen) == sorted(list(range(101)) * stream.epoch)
+    assert len(steps) == 1 or not shuffle
+
+
+def test_a_state_of_another_order_is_refused(corpus, dataset, tmp_path):
+    state = ClipStream(dataset, 2).state_dict()
+    for stream, cause in [
+        (ClipStream(dataset, 2, seed=1), "seed = 0"),
+        (ClipStream(dataset, 2, shuffle=False), "shuffle = True"),
+        (ClipStream(ClipDataset(corpus, "val"), 2), "split = 'train'"),
+        (ClipStream(ClipDataset(make_corpus(tmp_path, 101, 3, 0, seed=1)), 2), "corpus = "),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            stream.load_state_dict(state)
+    for wrong in {}, {"epoch": 0, "step": 51}, state | {"clips": 101}:
+        with pytest.raises(InputError, match="not a position"):
+            ClipStream(dataset, 2).load_state_dict(wrong)
+
+
+def test_a_state_from_the_first_release_goes_on_at_its_step(dataset, caplog):
+    stream = ClipStream(dataset, 16)
+    stream.load_state_dict({"epoch": 1, "step": 3})
+    stream.set_epoch(1)
+    assert indices(stream) == [clips.tolist() for clips in stream.order(1)[3:]]
+    assert "cannot be checked" in caplog.text
+
+
+def test_caches_share_one_budget_until_they_are_dropped(corpus, monkeypatch):
+    dataset, size = ClipDataset(corpus), 101 * 5 * 16 * 16 * 3
+    monkeypatch.setattr(DecodedCache, "_alive", weakref.WeakSet())
+    monkeypatch.setattr(shards.cache, "_free_memory", lambda: 3 * size)
+    first = ClipStream(dataset, 16)
+    assert first.cache_device and not ClipStream(dataset, 16).cache_device
+    list(first)
+    monkeypatch.setattr(shards.cache, "_free_memory", lambda: 2 * size)
+    assert DecodedCache.room(torch.device("cpu")) == pytest.approx(0.8 * size)
+
+    first._cache.device = gpu = torch.device("cuda", 0)  # as if it were there
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (2 * size, 4 * size))
+    assert DecodedCache.room(gpu) == pytest.approx(0.8 * size)
+    del first
+    assert DecodedCache.room(gpu) == pytest.approx(1.2 * size)
+
+
 def test_a_split_that_fits_is_decoded_once_by_each_rank(dataset, monkeypatch):
     reads, stream = count_reads(dataset, monkeypatch), ClipStream(dataset, 16, rank=1, ranks=2)
     batches = [batch for _ in range(4) for batch in stream]
@@ -89,7 +164,7 @@ def test_a_split_that_fits_is_decoded_once_by_each_rank(dataset, monkeypatch):
 
 
 def test_a_split_that_does_not_fit_is_read_only_a_little_ahead(dataset, monkeypatch):
-    monkeypatch.setattr(shards.stream, "_free_memory", lambda: 100_000)
+    monkeypatch.setattr(shards.cache, "_free_memory", lambda: 100_000)
     reads, stream = count_reads(dataset, monkeypatch), ClipStream(dataset, 4, workers=1)
     assert stream.cache_device is None
     for step, _ in enumerate(stream, 1):

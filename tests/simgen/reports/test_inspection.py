@@ -20,7 +20,7 @@ from shards.manifest import Manifest, shard_name
 from shards.store import Store
 from shards.tar import write_shard
 from simgen.reports import footage
-from simgen.reports.sample import read_clip, read_sample
+from simgen.reports.sample import read_sample
 from simgen.reports.summary import configured, quantiles
 from trajectories.camera import Camera
 from trajectories.flow import flow_from_depth
@@ -96,7 +96,7 @@ def test_the_mark_is_where_the_rendered_pixels_expand_from(real):
     store = Store(real[0])
     misses = []
     for entry in read_sample(store, Manifest.read(store), 6):
-        clip = read_clip(store, entry)
+        clip = entry.reader.clip(entry.number)
         first, second = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in clip.rgb[:2])
         flow = cv2.calcOpticalFlowFarneback(first, second, None, 0.5, 2, 7, 5, 5, 1.1, 0).reshape(-1, 2)
         points, across = np.dstack(np.meshgrid(range(96), range(64))).reshape(-1, 2), flow[:, ::-1] * [1, -1]
@@ -167,9 +167,9 @@ def test_a_wrong_label_is_reported(tmp_path, label):
 
 def test_only_a_sample_is_read(tmp_path, monkeypatch):
     corpus, opened = synthetic(tmp_path / "a", sampled(60), shard_size=3), set()
-    monkeypatch.setattr(Store, "open", lambda self, name, real=Store.open: opened.add(name) or real(self, name))
+    monkeypatch.setattr(Store, "read", lambda self, *part, real=Store.read: opened.add(part[0]) or real(self, *part))
     summary = simgen.inspect(corpus, tmp_path / "a.html", sample=9, clips=2).summary
-    assert (summary["clips"], summary["sampled"], len(opened)) == (60, 9, 4)
+    assert (summary["clips"], summary["sampled"], len(opened)) == (60, 9, 3)
 
 
 @pytest.mark.parametrize("kept", [0, 1])

@@ -1,0 +1,138 @@
+"""Reading any clip of a corpus by its number. Every byte that is used is held against a checksum."""
+
+import json
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest as checksum
+
+from shards.clip import Clip, decode_array, with_omega
+from shards.fields import JSON
+from shards.index import read_index
+from shards.manifest import Manifest, Shard
+from shards.store import Store
+from shards.tar import DamagedShard, blaming, open_shard
+from trajectories.labels import LABELS
+
+MAX_GAP = 2**16  # members that lie closer are fetched together: in a bucket, each read is a request
+REQUESTS = 32  # at once, as a bucket answers each one slowly
+PLACE = "offset", "size", "xxh3"
+
+_FOLLOWING = threading.Lock()
+
+
+class ClipReader:
+    """The clips of some shards, numbered in order. Threads may share it. Damage raises `DamagedShard`."""
+
+    def __init__(self, store: Store, manifest: Manifest, shards: Sequence[Shard]) -> None:
+        self.store, self.shards, self.arrays = store, list(shards), manifest.arrays
+        _check_sizes(store, shards)
+        table = read_index(store, shards)
+        self._starts = np.cumsum([0] + [shard.clips for shard in shards])
+        members = [name.removesuffix(".xxh3") for name in table.column_names if name.endswith(".xxh3")]
+        self._members = {member.rpartition(".")[0] or member: member for member in members}
+        self._places = {name: _places(table, member) for name, member in self._members.items()}
+        self.table = table.drop_columns([f"{member}.{part}" for member in members for part in PLACE])
+        """Each clip's key, split and shard, and its JSON's single values by dotted names."""
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def shard(self, number: int) -> Shard:
+        return self.shards[self._starts.searchsorted(number, "right") - 1]
+
+    def key(self, number: int) -> str:
+        return self.table["key"][int(number)].as_py()
+
+    def blaming(self, number: int) -> AbstractContextManager[None]:
+        return blaming(self.store, self.shard(number))
+
+    def info(self, number: int) -> dict[str, Any]:
+        """A clip's JSON."""
+        return self.read(number, [JSON])[JSON]
+
+    def clip(self, number: int, names: Iterable[str] | None = None) -> Clip:
+        """A clip with some of its arrays, or all."""
+        found = self.read(number, [JSON, *(self.arrays if names is None else names)])
+        return Clip(self.key(number), found.pop(JSON), found)
+
+    def read(self, number: int, names: Sequence[str], checked: Sequence[str] = ()) -> dict[str, Any]:
+        """Some of a clip's members, decoded, by names such as "json" and "rgb". Those in `checked` are only checked."""
+        shard = self.shard(number)
+        try:
+            with blaming(self.store, shard):
+                found = self._fetch(shard, number, {*names, *checked})
+                return {name: self._decode(name, found[name]) for name in names}
+        except DamagedShard:
+            with _FOLLOWING:
+                if self.shard(number) is shard and not self._follow(shard):
+                    raise
+        return self.read(number, names, checked)
+
+    def _follow(self, old: Shard) -> bool:
+        """Find a shard's clips again, if a repair or an extension has replaced it with one that has the same clips."""
+        listed = Manifest.read(self.store, unfinished_ok=True).shards
+        new = next((shard for shard in listed if shard.final_name == old.final_name), old)
+        if (new.name, new.sha256) == (old.name, old.sha256):
+            return False
+        at, table = self.shards.index(old), read_index(self.store, [new])
+        start, before = self._starts[at], self.table.slice(self._starts[at], old.clips)
+        rows = {key: row for row, key in enumerate(table["key"].to_pylist())}
+        table = table.take(pa.array([rows.get(key) for key in before["key"].to_pylist()], pa.int64()))
+        if not all(np.allclose(table[name].to_numpy(), before[name].to_numpy()) for name in LABELS):
+            return False
+        for name, member in self._members.items():
+            self._places[name][start : start + old.clips] = _places(table, member)
+        self.shards[at] = new
+        return True
+
+    def _fetch(self, shard: Shard, number: int, names: Iterable[str]) -> dict[str, memoryview]:
+        runs: list[list[tuple[int, int, int, str]]] = []
+        end, found = 0, {}
+        for name in sorted(names, key=lambda name: self._places[name][number, 0]):
+            offset, size, expected = self._places[name][number].tolist()
+            if not runs or offset > end + MAX_GAP:
+                runs.append([])
+            runs[-1].append((offset, size, expected, name))
+            end = offset + size
+        for run in runs:
+            start, end = run[0][0], run[-1][0] + run[-1][1]
+            data = memoryview(self.store.read(shard.name, start, end - start))
+            if len(data) < end - start:
+                raise ValueError("it has been cut short")
+            for offset, size, expected, name in run:
+                found[name] = data[offset - start : offset - start + size]
+                if checksum(found[name]) != expected:
+                    raise ValueError(f"the checksum of {self.key(number)}.{self._members[name]} is wrong")
+        return found
+
+    def _decode(self, name: str, data: memoryview) -> Any:
+        if name == JSON:
+            return with_omega(json.loads(bytes(data)))
+        shape = self.arrays[name].shape
+        array = decode_array(data, self._members[name].rpartition(".")[2], shape[0])
+        if array.shape != shape:
+            raise ValueError(f"a clip's {name} has the shape {array.shape}, not {shape}")
+        return array
+
+
+def _places(table: pa.Table, member: str) -> np.ndarray:
+    """Each clip's offset, size and checksum (N, 3) of one member. Zeros, which fail the check, where it has none."""
+    return np.column_stack([table[f"{member}.{part}"].fill_null(0).to_numpy().astype(np.uint64) for part in PLACE])
+
+
+def _check_sizes(store: Store, shards: Sequence[Shard]) -> None:
+    """Notice a missing or torn shard at once. A listing settles most, but does not give the size behind a link."""
+
+    def check(shard: Shard) -> None:
+        with open_shard(store, shard):
+            pass
+
+    listed = store.sizes()
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        list(pool.map(check, [shard for shard in shards if listed.get(shard.name) != shard.bytes]))
