@@ -14,7 +14,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
-from unittest import mock
 
 from simgen.run.ray_folder import RayFolder
 from trajectories.errors import InputError
@@ -54,29 +53,59 @@ def cluster_address(address: str | None) -> str | None:
 
 
 @contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set some variables for the block. Those that Ray sets in it are undone too."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() | before.keys():
+            if name in variables or name.startswith("RAY_"):
+                os.environ.pop(name, None)
+                os.environ.update({name: before[name]} if name in before else {})
+
+
+@contextmanager
+def _replacing(owner: Any, **values: Any) -> Iterator[None]:
+    """Replace private names of Ray's for the block. It fails loudly if Ray no longer has one."""
+    before = {name: getattr(owner, name) for name in values}
+    try:
+        for name, value in values.items():
+            setattr(owner, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(owner, name, value)
+
+
+def _skip(*arguments: Any, **options: Any) -> None:
+    """Stands in for a method of Ray's that must not run."""
+
+
+@contextmanager
 def _quiet_ray() -> Iterator[Any]:
     """The `ray` module, set to look for no address of its own. A node that it joins tells it the address."""
-    with mock.patch.dict(os.environ, _QUIET):
+    with _environment(_QUIET):
         import ray
         from ray._private import ray_constants
 
-        # Each patch fails loudly if Ray no longer has the name. These are read on import, which may be past.
-        with mock.patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
+        # These are read on import, which may be past.
+        with _replacing(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
             yield ray
 
 
 @contextmanager
 def private_settings() -> Iterator[Any]:
     """The `ray` module, set so that the nodes that it starts inside the block keep to this machine."""
-    with mock.patch.dict(os.environ, _PRIVATE), _quiet_ray() as ray:
+    with _environment(_PRIVATE), _quiet_ray() as ray:
         from ray._private import node, utils
 
         # The API server is what asks for cloud metadata. The others, and the dashboard agent's optional half, only
         # cost time and memory here.
-        skip = mock.Mock(return_value=None)
         with (
-            mock.patch.multiple(node.Node, start_api_server=skip, start_monitor=skip, start_log_monitor=skip),
-            mock.patch.object(utils, "get_dashboard_dependency_error", ImportError),
+            _replacing(node.Node, start_api_server=_skip, start_monitor=_skip, start_log_monitor=_skip),
+            _replacing(utils, get_dashboard_dependency_error=ImportError),
         ):
             yield ray
 
@@ -101,7 +130,7 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
                 folder.guard_agents()
                 yield ray
             finally:
-                with mock.patch.object(ray._private.node.Node, "kill_all_processes"):  # closing the folder is quicker
+                with _replacing(ray._private.node.Node, kill_all_processes=_skip):  # closing the folder is quicker
                     ray.shutdown()
 
 
