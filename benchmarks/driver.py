@@ -57,7 +57,7 @@ def blank_clips(worker, split, indices):
     """In place of `Worker.clips`: members of the usual kind, with nothing drawn."""
     camera = worker.config.camera
     motion, rgb = worker.config.motion.sample(0, split, 0), np.zeros((camera.frames, 8, 8, 3), np.uint8)
-    info = describe(motion, camera, motion.poses(np.zeros(3), 0, camera.times), "blank", {})
+    info = describe(motion.labels, camera, motion.poses(np.zeros(3), 0, camera.times), "blank", {})
     return ((Clip(clip_key(split, index), info, {"rgb": rgb}), 0) for index in indices)
 
 

@@ -13,15 +13,15 @@ from contextlib import closing
 
 import numpy as np
 from numba import cuda
+from simgen.render.cuda.simulator import Painter
 
 import simgen
 from shards.store import Store
-from simgen.render.cuda.simulator import Painter
 from simgen.render.samples import soften
+from simgen.run.clip_maker import ClipMaker
 from simgen.run.gpu_pool import GpuPool
 from simgen.run.machine import cores
 from simgen.run.plan import plan_jobs
-from simgen.run.worker import Worker
 
 CLIPS, BATCH, SECONDS = 512, 33, 2
 FEEDERS = 4
@@ -30,8 +30,8 @@ FEEDERS = 4
 def prepare():
     """A painter, and batches of the default mix: shots, their lights, and the CPU's frames."""
     config = simgen.load_config()
-    worker, worlds = Worker(config), {}
-    for clip, _ in worker.clips("test", range(1024, 1024 + CLIPS)):
+    worker, worlds = ClipMaker(config), {}
+    for clip in worker.clips("test", range(1024, 1024 + CLIPS)):
         simulator = worker.simulators["embedded"]
         shot = simulator.renderer.plan(simulator.world, np.array(clip.info["poses"]))
         stage = simulator.renderer.stage(shot, clip.info["conditions"])

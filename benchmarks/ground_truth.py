@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 import simgen
-from simgen.run.worker import Worker
+from simgen.run.clip_maker import ClipMaker
 from simgen.worlds.catalog import BUILT_IN
 from trajectories.flow import occlusion_mask
 
@@ -34,8 +34,8 @@ def main():
         cells = []
         for width, height, fov in CAMERAS:
             table = {"camera": {"width": width, "height": height, "fov_deg": fov}, "outputs": ["depth", "flow"]}
-            clips = Worker(simgen.load_config(table, world=world)).clips("test", range(32, 32 + CLIPS))
-            warped, plain = np.sum([differences(clip) for clip, _ in clips], axis=0)
+            clips = ClipMaker(simgen.load_config(table, world=world)).clips("test", range(32, 32 + CLIPS))
+            warped, plain = np.sum([differences(clip) for clip in clips], axis=0)
             cells.append(f"{warped / plain:.2f}")
         print(f"| `{world}` | {' | '.join(cells)} |", flush=True)
 

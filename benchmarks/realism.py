@@ -12,7 +12,7 @@ from scipy.stats import linregress
 import dorsalnet
 import simgen
 from simgen.config.overrides import parse_assignments
-from simgen.run.worker import Worker
+from simgen.run.clip_maker import ClipMaker
 from simgen.worlds.catalog import BUILT_IN
 
 SHOWN = {"yaw_rate": "Yaw rate", "pitch_rate": "Pitch rate", "heading_yaw": "Heading yaw", "speed": "Speed"}
@@ -20,9 +20,9 @@ SHOWN = {"yaw_rate": "Yaw rate", "pitch_rate": "Pitch rate", "heading_yaw": "Hea
 
 def score(model, config, clips):
     """The regression of the model's estimates on the labels, by target, over the first clips of the test split."""
-    made = Worker(config).clips("test", range(clips))
+    made = ClipMaker(config).clips("test", range(clips))
     truths, guesses = [], []
-    while batch := [clip for clip, _ in islice(made, 4)]:
+    while batch := list(islice(made, 4)):
         guess = model.predict(np.stack([clip.rgb for clip in batch]))
         guesses.extend(np.column_stack([guess[target] for target in SHOWN]))
         truths.extend([clip.info[target] for target in SHOWN] for clip in batch)

@@ -13,14 +13,14 @@ from opengl_peer import OpenGLPeer
 
 import simgen
 from simgen.config.overrides import parse_assignments
-from simgen.run.worker import Worker
+from simgen.run.clip_maker import ClipMaker
 
 
 def side_by_side(config, clips, picture=None):
     """Clips a CPU-second of our renderer and of the peer, taking turns on the same clips, and triangles in a clip."""
-    worker, peer = Worker(config), OpenGLPeer(config.camera)
+    worker, peer = ClipMaker(config), OpenGLPeer(config.camera)
     seconds, triangles, pairs = [], [], []
-    for clip, _ in worker.clips("test", range(1024, 1024 + clips)):
+    for clip in worker.clips("test", range(1024, 1024 + clips)):
         simulator, poses, conditions = (
             worker.simulators["embedded"],
             np.array(clip.info["poses"]),

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 import simgen
-from simgen.run.worker import Worker
+from simgen.run.clip_maker import ClipMaker
 from simgen.worlds.catalog import BUILT_IN
 
 ROUNDS, CLIPS = 5, 40
@@ -22,9 +22,9 @@ CASES = {
 }
 
 
-def cost(worker, start):
+def cost(maker, start):
     """CPU seconds to build the world that starts at a clip, and for each clip in it."""
-    made = worker.clips("test", range(start, start + CLIPS + 1))
+    made = maker.clips("test", range(start, start + CLIPS + 1))
     before = time.process_time()
     next(made)
     built = time.process_time()
@@ -34,8 +34,8 @@ def cost(worker, start):
 
 
 def main():
-    workers = [Worker(simgen.load_config(**options)) for options in CASES.values()]
-    _warm_up, *rounds = ([cost(worker, 256 * (turn + 1)) for worker in workers] for turn in range(ROUNDS + 1))
+    makers = [ClipMaker(simgen.load_config(**options)) for options in CASES.values()]
+    _warm_up, *rounds = ([cost(maker, 256 * (turn + 1)) for maker in makers] for turn in range(ROUNDS + 1))
     print("| World | Build, ms | Clip, ms |\n|---|---|---|")
     for name, (build, clip) in zip(CASES, 1000 * np.median(rounds, axis=0), strict=True):
         print(f"| {name} | {build:.0f} | {clip:.1f} |")

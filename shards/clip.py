@@ -12,7 +12,6 @@ import numpy as np
 from shards.fields import FIELDS, JSON, Codec, field_of
 from trajectories.camera import Camera
 from trajectories.labels import LABELS, OMEGA, omega_without_roll
-from trajectories.motion import Motion
 
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 
@@ -37,10 +36,10 @@ def clip_key(split: str, index: int) -> str:
 
 
 def describe(
-    motion: Motion, camera: Camera, poses: np.ndarray, environment: str, conditions: Mapping[str, Any]
+    labels: Mapping[str, Any], camera: Camera, poses: np.ndarray, environment: str, conditions: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The content of a clip's JSON member."""
-    return {name: getattr(motion, name) for name in (*LABELS, "height")} | {
+    return dict(labels) | {
         "fps": camera.fps,
         "intrinsics": camera.intrinsics.tolist(),
         "poses": poses.tolist(),

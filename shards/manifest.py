@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, InstanceOf, ValidationError, computed_field, field_validator, model_validator
@@ -47,6 +47,8 @@ class Shard(BaseModel):
     """Clips, by environment."""
     rejections: dict[str, int] = {}
     """Places refused for a collision, by environment."""
+    drops: dict[str, int] = {}
+    """Motions that found no free place and were drawn again, by environment."""
     rows: InstanceOf[builtins.bytes] = Field(b"", exclude=True, repr=False)
     """Its rows of the index, packed, on their way from its writer to `write_index`. No manifest stores them."""
 
@@ -97,10 +99,12 @@ class Manifest(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def rejections(self) -> dict[str, int]:
-        total: Counter[str] = Counter()
-        for shard in self.shards:
-            total.update(shard.rejections)
-        return dict(sorted(total.items()))
+        return _totals(shard.rejections for shard in self.shards)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def drops(self) -> dict[str, int]:
+        return _totals(shard.drops for shard in self.shards)
 
     @property
     def camera(self) -> Camera:
@@ -167,6 +171,13 @@ def differences(there: Any, here: Any, key: str = "") -> Iterator[str]:
             yield from differences(there.get(part), here.get(part), f"{key}.{part}" if key else part)
     elif there != here:
         yield f"{key} is {json.dumps(there):.120} there and {json.dumps(here):.120} here"
+
+
+def _totals(counts: Iterable[dict[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for count in counts:
+        total.update(count)
+    return dict(sorted(total.items()))
 
 
 def _read_table(store: Store, name: str) -> Any:

@@ -10,6 +10,8 @@ _HOMES = {
     "Config": "simgen.config.corpus",
     "InputError": "trajectories.errors",
     "RunError": "trajectories.errors",
+    "Scene": "simgen.scene",
+    "clips": "simgen.run.clip_maker",
     "export_corpus": "shards.hdf5",
     "generate": "simgen.run.generation",
     "import_corpus": "shards.hdf5",

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from trajectories.errors import InputError
 from trajectories.settings import Settings
 
 MAX_CLIP_PIXELS = 2**27  # a clip is held in memory whole
@@ -21,13 +22,16 @@ class Camera(Settings):
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
-        rows = self.frames * self.height
+        self.check_clip(self.frames)
+        return self
+
+    def check_clip(self, frames: int) -> None:
+        rows = frames * self.height
         if rows * self.width > MAX_CLIP_PIXELS or rows > MAX_STACKED_ROWS:
-            raise ValueError(
-                f"a clip of {self.frames} frames of {self.width}x{self.height} is too large: the limits are "
+            raise InputError(
+                f"a clip of {frames} frames of {self.width}x{self.height} is too large: the limits are "
                 f"{MAX_CLIP_PIXELS:,} pixels and {MAX_STACKED_ROWS:,} rows (frames x height)"
             )
-        return self
 
     @property
     def focal(self) -> float:
@@ -41,4 +45,7 @@ class Camera(Settings):
     @property
     def times(self) -> np.ndarray:
         """Each frame's time in seconds, with 0 in the middle of the clip."""
-        return (np.arange(self.frames) - (self.frames - 1) / 2) / self.fps
+        return self.times_of(self.frames)
+
+    def times_of(self, frames: int) -> np.ndarray:
+        return (np.arange(frames) - (frames - 1) / 2) / self.fps

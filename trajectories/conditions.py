@@ -4,10 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from trajectories.distributions import Distribution, Drawn, among, between
+from trajectories.distributions import ZERO, Distribution, Drawn, among, between
 
 SEASONS = ("summer", "autumn", "winter")
-_NONE = Distribution("choice", (0,))
 
 
 class Conditions(Drawn):
@@ -20,7 +19,7 @@ class Conditions(Drawn):
     cloud: Annotated[Distribution, between(0, 1)] = Field(
         Distribution("uniform", (0.1, 0.6)), description="0 is a clear sky, 1 overcast"
     )
-    fog: Annotated[Distribution, between(0, 1)] = Field(_NONE, description="0 is clear air, 1 dense fog")
-    rain: Annotated[Distribution, between(0, 1)] = Field(_NONE, description="Falling rain, 0 to 1")
-    snow: Annotated[Distribution, between(0, 1)] = Field(_NONE, description="Falling snow, 0 to 1")
-    leaves: Annotated[Distribution, between(0, 1)] = Field(_NONE, description="Falling leaves, 0 to 1")
+    fog: Annotated[Distribution, between(0, 1)] = Field(ZERO, description="0 is clear air, 1 dense fog")
+    rain: Annotated[Distribution, between(0, 1)] = Field(ZERO, description="Falling rain, 0 to 1")
+    snow: Annotated[Distribution, between(0, 1)] = Field(ZERO, description="Falling snow, 0 to 1")
+    leaves: Annotated[Distribution, between(0, 1)] = Field(ZERO, description="Falling leaves, 0 to 1")

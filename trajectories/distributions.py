@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -55,23 +55,18 @@ class Distribution:
         if self.family == "choice":
             return self.values[rng.integers(len(self.values))]
         while True:  # ends at once, as validation leaves at most MAX_CUT_OFF outside
-            if self.family == "von_mises":  # scipy would wrap its draws, which are in degrees, at pi
-                value = self.values[0] + math.degrees(rng.vonmises(0, self.values[1]))
-            else:
-                value = float(self.law.rvs(random_state=rng))
-            if self.low <= value <= self.high:
+            if self.low <= (value := self._draw_uncut(rng)) <= self.high:
                 return value
 
-    def draw_many(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Numbers in bulk, for estimates. They are not those that `draw` gives, and are not cut off."""
-        if self.family == "choice":
-            return rng.choice(self.values, count)
+    def _draw_uncut(self, rng: np.random.Generator) -> float:
         first, second = self.values
+        if self.family == "uniform":
+            return rng.random() * (second - first) + first
         if self.family == "log_uniform":
-            return np.exp(rng.uniform(math.log(first), math.log(second), count))
-        if self.family == "von_mises":
-            return first + np.degrees(rng.vonmises(0, second, count))
-        return (rng.uniform if self.family == "uniform" else rng.normal)(first, second, count)
+            return math.exp(math.log(first) + rng.random() * (math.log(second) - math.log(first)))
+        if self.family == "normal":
+            return rng.standard_normal() * second + first
+        return first + math.degrees(rng.vonmises(0, second))
 
     def to_toml(self) -> Any:
         if self.family != "choice":
@@ -79,14 +74,18 @@ class Distribution:
         return list(self.values) if len(self.values) > 1 else self.values[0]
 
 
-class Drawn(Settings):
-    """A table whose every key is a `Distribution`."""
+ZERO = Distribution("choice", (0,))
 
-    def draw(self, *names: int | str) -> dict[str, Any]:
-        """One value for each key. Each has its own random stream, so changing one key leaves the others' values."""
+
+class Drawn(Settings):
+    """A table with keys that are a `Distribution`."""
+
+    def draw(self, *names: int | str, keys: Container[str] | None = None) -> dict[str, Any]:
+        """One value for each, or for each of `keys`. Each has its own random stream, so none moves another's value."""
         return {
-            key: one.values[0] if len(one.values) == 1 else one.draw(stream(*names, key))  #
+            key: one.values[0] if len(one.values) == 1 else one.draw(stream(*names, key))
             for key, one in self
+            if isinstance(one, Distribution) and (keys is None or key in keys)
         }
 
 

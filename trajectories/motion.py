@@ -1,46 +1,33 @@
-"""How an observer moves: along a straight line, while the head turns at a constant rate.
-
-World axes are north, east, down, in metres. Positive yaw turns right and positive pitch looks up.
-"""
+"""The `motion` table of a configuration."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, Any
+import pathlib
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
-import numpy as np
-from pydantic import Field
+from pydantic import (
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
-from trajectories.distributions import Distribution, Drawn, between
-from trajectories.rotations import gaze_rotations
+from trajectories.distributions import ZERO, Distribution, Drawn, between
+from trajectories.errors import InputError, suggest
+from trajectories.paths.base import Draw, Motion, Path
+from trajectories.paths.python import PythonPath
+from trajectories.paths.straight import Straight
+from trajectories.settings import tidy
 
-
-@dataclass(frozen=True)
-class Motion:
-    """One clip's motion at t = 0, in rad, rad/s, m/s and m. Heading is in the camera's own frame."""
-
-    heading_yaw: float
-    heading_pitch: float
-    yaw_rate: float
-    pitch_rate: float
-    speed: float
-    height: float
-    gaze_pitch: float
-
-    def poses(self, spot: np.ndarray, gaze_yaw: float, times: np.ndarray) -> np.ndarray:
-        """Camera-to-world matrices (T, 4, 4) for an eye that is `height` above a spot on the ground at t = 0."""
-        yaw, pitch = self.heading_yaw, self.heading_pitch
-        heading = np.array([math.cos(pitch) * math.sin(yaw), -math.sin(pitch), math.cos(pitch) * math.cos(yaw)])
-        t = np.append(times, 0.0)
-        turned = gaze_rotations(gaze_yaw + self.yaw_rate * t, self.gaze_pitch + self.pitch_rate * t)
-        poses = np.tile(np.eye(4), (len(times), 1, 1))
-        poses[:, :3, :3] = turned[:-1]
-        poses[:, :3, 3] = spot - np.array([0, 0, self.height]) + np.outer(times, self.speed * turned[-1] @ heading)
-        return poses
+BUILT_IN_PATHS: dict[str, Path] = {path.name: path for path in [Straight()]}
 
 
 class MotionSettings(Drawn):
-    """The distributions of motion. The defaults are those of Mineault et al. (2021)."""
+    """The defaults are those of Mineault et al. (2021)."""
 
+    path: str = Field("straight", description="straight, a recorded trajectory or a folder of them, or a .py file")
     heading_yaw_deg: Annotated[Distribution, between(-720, 720)] = Field(
         Distribution("von_mises", (0, 2.5)), description="Direction of travel, to the right of gaze"
     )
@@ -62,18 +49,58 @@ class MotionSettings(Drawn):
     gaze_pitch_deg: Annotated[Distribution, between(-90, 90)] = Field(
         Distribution("uniform", (-14.32, 14.32)), description="Gaze above the horizon"
     )
+    roll_deg: Annotated[Distribution, between(-720, 720)] = Field(ZERO, description="Tilt of the head, clockwise")
+    roll_rate_deg: Annotated[Distribution, between(-3600, 3600)] = Field(
+        ZERO, description="Rolling clockwise, a second"
+    )
+    curvature: Annotated[Distribution, between(-1000, 1000)] = Field(
+        ZERO, description="Of the path seen from above, in 1/m, positive to the right"
+    )
+    parameters: dict[str, Any] = Field({}, description="A Python path's own")
 
-    def sample(self, *names: int | str) -> Motion:
-        """The motion that belongs to a path of names, such as (seed, split, index)."""
-        drawn = {
+    _path: Path = PrivateAttr()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _find_path(cls, table: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """`sha256` is no setting: it is written into a manifest, and checked when that is used as a configuration."""
+        if not isinstance(table, Mapping):
+            return validate(table)
+        settings = validate({key: value for key, value in table.items() if key != "sha256"})
+        settings._path = path = settings._open_path()
+        if table.get("sha256", path.sha256) != path.sha256:
+            raise ValueError(f"{path.name} has changed: its sha256 is not the one given")
+        if ignored := [key for key in cls.model_fields if key in settings.model_fields_set - {"path", *path.keys}]:
+            raise ValueError(
+                f"the path {pathlib.Path(path.name).name!r} does not use {', '.join(ignored)}. "
+                f"Leave {'them' if ignored[1:] else 'it'} out."
+            )
+        vars(settings).update(path=path.name)
+        if isinstance(path, PythonPath):
+            vars(settings).update(parameters=path.parameters)
+        return settings
+
+    def _open_path(self) -> Path:
+        if tidy(self.path) in BUILT_IN_PATHS:
+            return BUILT_IN_PATHS[tidy(self.path)]
+        file = pathlib.Path(self.path).expanduser()
+        if not (self.path and file.exists()):
+            hint = f"there is no file {file.absolute()}" if file.suffix else suggest(tidy(self.path), BUILT_IN_PATHS)
+            raise InputError(f"unknown path {self.path!r}: {hint}")
+        if file.suffix.lower() != ".py":
+            raise InputError(f"cannot read {file}")
+        return PythonPath.read(file.parent.resolve() / file.name, self.parameters)
+
+    @model_serializer(mode="wrap")
+    def _dump_used_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        used = {key: value for key, value in dump(self).items() if key in ("path", *self._path.keys)}
+        return used | ({"sha256": self._path.sha256} if self._path.sha256 else {})
+
+    def sample(self, seed: int = 0, split: str = "train", index: int = 0, dropped: int = 0) -> Motion:
+        """A clip's motion, or the one that it takes after some were dropped."""
+        path, draw = self._path, Draw(seed, split, index, dropped)
+        values = {
             key.removesuffix("_deg"): math.radians(value) if key.endswith("_deg") else value
-            for key, value in self.draw(*names).items()
+            for key, value in self.draw(*draw.names, keys=path.keys).items()
         }
-        return Motion(**drawn | {"heading_yaw": math.remainder(drawn["heading_yaw"], math.tau)})
-
-    def sample_many(self, rng: np.random.Generator, count: int) -> Motion:
-        """A `Motion` whose every field is an array, for estimates."""
-        drawn: dict[str, Any] = {key: one.draw_many(rng, count) for key, one in self}
-        return Motion(
-            **{key.removesuffix("_deg"): np.radians(one) if key.endswith("_deg") else one for key, one in drawn.items()}
-        )
+        return path.draw(values, draw)

@@ -1,17 +1,20 @@
 """What the generator asks of a simulator. Sampling, rejection, labels and writing all sit outside it."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from trajectories.camera import Camera
 from trajectories.collision import Collision
 from trajectories.conditions import Conditions
+from trajectories.flow import flow_from_depth
 from trajectories.settings import Settings
+from trajectories.trajectory import Trajectory
 
 Output = str
 """The name of an array that a clip may have beside its frames. `shards.fields` lists them."""
@@ -30,6 +33,16 @@ class Footage:
     rgb: np.ndarray  # uint8 (T, H, W, 3)
     depth: np.ndarray | None = None  # float32 (T, H, W); needed for the outputs "depth" and "flow"
     segmentation: np.ndarray | None = None  # uint8 (T, H, W), ids of CLASSES
+    flow: np.ndarray | None = None  # float32 (T-1, H, W, 2)
+
+    def with_outputs(self, outputs: Container[Output], poses: np.ndarray, camera: Camera) -> "Footage":
+        """With just these outputs. Where the simulator gave no flow, it is that of a still world."""
+        flow = self.flow
+        if flow is None and "flow" in outputs:
+            assert self.depth is not None
+            flow = flow_from_depth(self.depth, poses, camera.intrinsics)
+        arrays: dict[str, Any] = vars(self) | {"flow": flow}
+        return Footage(**{name: array for name, array in arrays.items() if name == "rgb" or name in outputs})
 
 
 class Environment(Settings):
@@ -55,7 +68,7 @@ class Environment(Settings):
         """
 
     @abstractmethod
-    def open_simulator(self, camera: Camera, outputs: tuple[Output, ...], worker: int) -> "Simulator":
+    def open_simulator(self, camera: Camera, outputs: tuple[Output, ...], worker: int, device: str) -> "Simulator":
         """A simulator that can `enter` every environment of this kind. Workers, counted from 0, open one of a kind."""
 
     def most_workers(self) -> int | None:
@@ -63,26 +76,34 @@ class Environment(Settings):
         return None
 
 
-class Simulator(Protocol):
-    def enter(self, environment: Any, seed: int) -> None:
-        """Build the environment's world from a seed, or launch its map. Cheap if that is already done."""
+class Scene(Protocol):
+    """The questions that a path may ask of a world. Axes are north, east, down, in metres."""
 
     def draw_spot(self, rng: np.random.Generator) -> np.ndarray | None:
         """A random point on the ground (north, east, down), or None if the place drawn has no ground."""
 
-    def record(self, poses: np.ndarray, conditions: Mapping[str, Any]) -> Footage | None:
-        """The frames seen from camera-to-world poses (T, 4, 4) under drawn `Conditions`, or None on a collision."""
+    def ground(self, north: ArrayLike, east: ArrayLike) -> np.ndarray:
+        """The ground's height, which is minus its `down`. NaN where there is no ground."""
+
+    def raycast(self, origins: ArrayLike, directions: ArrayLike) -> np.ndarray:
+        """The metres along rays (..., 3) to the first surface, and +inf for the sky."""
+
+    def is_clear(self, poses: ArrayLike) -> bool:
+        """Whether a path through poses (T, 4, 4) passes the collision rule."""
+
+
+class Simulator(Protocol):
+    batch: int
+    """How many shots, all in one world, it would best film at once."""
+
+    def enter(self, environment: Any, seed: int) -> Scene:
+        """Build the environment's world from a seed, or launch its map. Cheap if that is already done."""
+
+    def plan(self, trajectory: Trajectory, conditions: Mapping[str, Any]) -> Any | None:
+        """A shot of the entered world under drawn `Conditions`, or None on a collision. Only `film` looks inside it."""
+
+    def film(self, shots: Sequence[Any]) -> list[Footage]:
+        """Each shot's frames."""
 
     def close(self) -> None:
         """End whatever the simulator started."""
-
-
-@runtime_checkable
-class Batching(Protocol):
-    """A simulator whose `record` returns colour frames that are still blank, so as to draw many clips at once."""
-
-    batch: int
-    """The most clips, all in one world, that may wait."""
-
-    def finish(self) -> None:
-        """Fill in the frames of every clip that waits."""

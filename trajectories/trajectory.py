@@ -57,6 +57,11 @@ class Trajectory:
         return type(self)(self.times, move @ self.poses)
 
 
+def distances_along(points: np.ndarray) -> np.ndarray:
+    """How far each of some points (T, 3) is from the first, by way of those between."""
+    return np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1)))
+
+
 def checked_poses(poses: Any) -> np.ndarray:
     """A user's poses as float64 (T, 4, 4), or an `InputError` that names the first that is not rigid."""
     try:

@@ -27,7 +27,9 @@ class AirSimEnvironment(MapSettings):
         packs = self.instance.find_script().parent.glob("*/Content/Paks/*.pak")  # too large to read on every run
         return hashlib.sha256(repr(sorted((pack.name, pack.stat().st_size) for pack in packs)).encode()).hexdigest()
 
-    def open_simulator(self, camera: Camera, outputs: tuple[Output, ...], worker: int) -> Simulator:
+    def open_simulator(
+        self, camera: Camera, outputs: tuple[Output, ...], worker: int, device: str = "cpu"
+    ) -> Simulator:
         from unreal_envs.simulator import AirSimSimulator  # reading a configuration need not wait for it
 
         return AirSimSimulator(camera, worker)

@@ -1,7 +1,7 @@
 """Where and how to record in a map, with defaults for those that come with AirSim."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -28,8 +28,8 @@ class ShownConditions(Conditions):
 
     _shown: tuple[str, ...] = PrivateAttr(())
 
-    def draw(self, *names: int | str) -> dict[str, Any]:
-        return {key: value for key, value in super().draw(*names).items() if key in self._shown}
+    def draw(self, *names: int | str, keys: Container[str] | None = None) -> dict[str, Any]:
+        return super().draw(*names, keys=self._shown)
 
 
 class MapSettings(Environment):

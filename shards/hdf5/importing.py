@@ -95,7 +95,7 @@ def _clips(places: list[Place], split: Split, first: int) -> Iterator[Clip]:
                 note = source.notes[row]
                 columns = dict(zip(COLUMNS, source.table[row].tolist(), strict=True))
                 motion, poses = read_row(columns, source.camera.times)
-                info = describe(motion, source.camera, poses, note.environment, note.conditions)
+                info = describe(motion.labels, source.camera, poses, note.environment, note.conditions)
                 info |= {"height": note.height, "source": {"file": source.name, "row": row}}
                 yield Clip(clip_key(split, index), info, {"rgb": videos[row].transpose(0, 2, 3, 1)})
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from shards.manifest import Split
-from trajectories.motion import Motion
+from trajectories.paths.straight import Glide
 from trajectories.rotations import gaze_rotations
 
 COLUMNS = (
@@ -38,12 +38,12 @@ def split_of(row: int) -> Split:
     return "val" if row % 10 == 4 else "test" if row % 10 == 9 else "train"
 
 
-def read_row(row: Mapping[str, float], times: np.ndarray) -> tuple[Motion, np.ndarray]:
+def read_row(row: Mapping[str, float], times: np.ndarray) -> tuple[Glide, np.ndarray]:
     """The true motion and camera-to-world poses of a row. The table knows no ground, so the height is 0."""
     azimuth, dip = row["yaw"] + row["heading_yaw"], row["pitch"] + row["heading_pitch"]
     travel = np.array([math.cos(azimuth) * math.cos(dip), math.sin(azimuth) * math.cos(dip), math.sin(dip)])
     right, down, forward = math.copysign(1, row["speed"]) * travel @ _gaze(row["yaw"], row["pitch"])
-    motion = Motion(
+    motion = Glide(
         heading_yaw=math.atan2(right, forward),
         heading_pitch=math.atan2(-down, math.hypot(right, forward)),
         yaw_rate=row["rotation_yaw"],

@@ -15,13 +15,12 @@ from simgen.config.environments import read_environment
 from simgen.config.overrides import airsim_keys, overlay, read_toml
 from trajectories.camera import Camera
 from trajectories.conditions import SEASONS
-from trajectories.motion import MotionSettings
+from trajectories.motion import BUILT_IN_PATHS, MotionSettings
 from trajectories.settings import Settings, tidy
 from trajectories.simulator import Environment, Output
 
 MAX_SHARDS = 100_000
 MAX_JPEG_ROWS = 65_500
-MAX_SECONDS = 600  # of a clip: the rain and snow along a longer one could have more triangles than 31 bits can number
 SHARED_BY_ENVIRONMENTS = ("conditions", "parameters", "collision")
 
 PAPER_MIX: list[Any] = [
@@ -98,8 +97,8 @@ class Config(Settings):
             raise ValueError(f"{self.clips:,} clips would make over {MAX_SHARDS:,} shards. Raise shard_size.")
         if self.codec == "jpg" and self.camera.frames * self.camera.height > MAX_JPEG_ROWS:
             raise ValueError(f'A JPEG holds {MAX_JPEG_ROWS:,} rows (frames x height) at most. Use codec = "png".')
-        if (seconds := (self.camera.frames - 1) / self.camera.fps) > MAX_SECONDS:
-            raise ValueError(f"A clip lasts {MAX_SECONDS} s at most, not {seconds:,.0f}. Raise camera.fps.")
+        if self.camera.frames < 2 and self.motion.path != "straight":
+            raise ValueError("This path's labels are measured between frames, so camera.frames must be 2 or more.")
         for name in self.outputs:
             if self.camera.frames <= (fewer := FIELDS[name].fewer_frames):
                 raise ValueError(f'The output "{name}" needs camera.frames to be {fewer + 1} or more.')
@@ -156,7 +155,11 @@ def _anchor(node: Any, folder: Path) -> None:
     for key, value in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
         if not isinstance(value, str):
             _anchor(value if tidy(key) != "parameters" else None, folder)
-        elif (tidy(key) == "world" and Path(value.strip()).suffix) or (
-            tidy(key) in ("script", "logs") and value.strip()
-        ):
+        elif _names_a_file(tidy(key), value.strip()):
             node[key] = str(folder / Path(value.strip()).expanduser())
+
+
+def _names_a_file(key: str, value: str) -> bool:
+    if key == "path":
+        return tidy(value) not in ("", *BUILT_IN_PATHS)
+    return bool(Path(value).suffix if key == "world" else key in ("script", "logs") and value)

@@ -21,7 +21,7 @@ from trajectories.settings import explain
 from trajectories.simulator import Environment, Output
 
 if TYPE_CHECKING:
-    from simgen.render.simulator import EmbeddedSimulator
+    from simgen.simulator import EmbeddedSimulator
 
 
 class EmbeddedEnvironment(Environment):
@@ -59,6 +59,10 @@ class EmbeddedEnvironment(Environment):
         return self.name or Path(self.world).stem[:70]
 
     @property
+    def source(self) -> Source:
+        return self._source
+
+    @property
     def seeded(self) -> bool:
         """Whether each seed gives another world, which it does not in a scene."""
         return self._source.seeded
@@ -68,10 +72,12 @@ class EmbeddedEnvironment(Environment):
             self.build(0)
         return ""
 
-    def open_simulator(self, camera: Camera, outputs: tuple[Output, ...], worker: int = 0) -> "EmbeddedSimulator":
-        from simgen.render.simulator import EmbeddedSimulator  # so that reading a configuration does not load Numba
+    def open_simulator(
+        self, camera: Camera, outputs: tuple[Output, ...], worker: int = 0, device: str = "cpu"
+    ) -> "EmbeddedSimulator":
+        from simgen.simulator import EmbeddedSimulator  # so that reading a configuration does not load Numba
 
-        return EmbeddedSimulator(camera, outputs)
+        return EmbeddedSimulator(camera, outputs, device)
 
     def build(self, seed: int) -> World:
         return self._source.build(seed, self.parameters)

@@ -83,6 +83,8 @@ def _write_new(texts: Mapping[Path, str]) -> None:
 def _lines(table: BaseModel, prefix: str = "") -> Iterator[str]:
     values, inner = table.model_dump(mode="json"), []
     for key, value in table:
+        if key not in values:  # the chosen path does not use it
+            continue
         if isinstance(value, BaseModel):
             inner += ["", f"[{prefix}{key}]", *_lines(value, f"{prefix}{key}.")]
         elif isinstance(value, list):

@@ -8,48 +8,81 @@ import numpy as np
 
 from simgen.render.jit import inline, kernel
 from simgen.render.lanes import LANES
-from simgen.render.layout import CENTRE, PACK, RADIUS, SOLID, DrawList, Geometry
+from simgen.render.layout import CENTRE, RADIUS, SOLID, DrawList, Geometry
 from simgen.render.selection import distance_to_path
-from simgen.render.shading import corner
+from simgen.render.shading import corner, kind_of
 from simgen.render.vectors import Vector, add, affine, cross, dot, move, scale, subtract, triple
 
 f32 = np.float32
 
 
 @kernel
-def clearance(geometry: Geometry, items: DrawList, half_path: np.ndarray, reach: Any) -> Any:
-    """The distance from the path about the origin to the nearest triangle, or `reach` if that is less.
+def clearance(geometry: Geometry, items: DrawList, points: np.ndarray, box: np.ndarray, reach: Any) -> Any:
+    """The distance from a path through points (n, 3) to the nearest triangle, or `reach` if that is less.
 
-    It is 0 inside a solid, which is where a ray going straight up leaves more solids than it enters.
+    `box` (2, 3) bounds all that is within reach. The distance is 0 inside a solid, which is where a ray going straight
+    up leaves more solids than it enters. One such ray will do, since a path that crosses no surface keeps its side.
     """
-    path = triple(half_path, 0)
+    low, high, probe = triple(box[0], 0), triple(box[1], 0), _segment(points, 0)[0]
     least, left = reach, 0
     for item in range(len(items.places)):
         place = items.places[item]
         centre, radius = triple(place, CENTRE), place[RADIUS]
-        close = distance_to_path(centre, path) < radius + reach
-        if not (close or centre[0] * centre[0] + centre[1] * centre[1] < radius * radius):
+        aside = subtract(centre, probe)
+        overhead = aside[0] * aside[0] + aside[1] * aside[1] < radius * radius
+        if not (overhead or _distance_to_box(centre, low, high) < radius):
             continue
         matrix, first = affine(place), items.spans[item, 0] * LANES
-        box = abs(path[0]) + reach, abs(path[1]) + reach, abs(path[2]) + reach
         for triangle in range(first, first + items.spans[item, 1] * LANES):
             a = move(matrix, corner(geometry, triangle, 0))
             b = move(matrix, corner(geometry, triangle, 1))
             c = move(matrix, corner(geometry, triangle, 2))
-            if _beside(a[0], b[0], c[0], box[0]) | _beside(a[1], b[1], c[1], box[1]):
+            if _beside(a[0], b[0], c[0], low[0], high[0]) | _beside(a[1], b[1], c[1], low[1], high[1]):
                 continue
             normal = cross(subtract(b, a), subtract(c, a))
-            solid = geometry.packs[(triangle >> 4) * PACK + 9 * LANES + (triangle & 15)] == SOLID
-            if solid and _over(a, b, c, (f32(0), f32(0), f32(1))) and dot(normal, a) * normal[2] > 0:
+            if kind_of(geometry, triangle) == SOLID and _above(a, b, c, normal, probe):
                 left += 1 if normal[2] > 0 else -1
-            if not _beside(a[2], b[2], c[2], box[2]) and dot(normal, normal) > 0:
-                least = min(least, _distance(a, b, c, normal, path))
+            if _beside(a[2], b[2], c[2], low[2], high[2]) or not dot(normal, normal) > 0:
+                continue
+            for start in range(len(points) - 1):
+                middle, half = _segment(points, start)
+                to_a, to_b, to_c = subtract(a, middle), subtract(b, middle), subtract(c, middle)
+                if not _farther(to_a, to_b, to_c, half, least):
+                    least = min(least, _distance(to_a, to_b, to_c, normal, half))
     return f32(0) if left > 0 else least
 
 
 @inline
-def _beside(a: Any, b: Any, c: Any, half: Any) -> Any:
-    return (min(a, b, c) > half) | (max(a, b, c) < -half)
+def _segment(points: np.ndarray, start: int) -> tuple[Vector, Vector]:
+    """Its middle, and the way from there to its end."""
+    first, second = triple(points[start], 0), triple(points[start + 1], 0)
+    return scale(add(first, second), 0.5), scale(subtract(second, first), 0.5)
+
+
+@inline
+def _distance_to_box(point: Vector, low: Vector, high: Vector) -> Any:
+    under, over = subtract(low, point), subtract(point, high)
+    gap = max(under[0], over[0], 0.0), max(under[1], over[1], 0.0), max(under[2], over[2], 0.0)
+    return math.sqrt(dot(gap, gap))
+
+
+@inline
+def _beside(a: Any, b: Any, c: Any, low: Any, high: Any) -> Any:
+    return (min(a, b, c) > high) | (max(a, b, c) < low)
+
+
+@inline
+def _farther(a: Vector, b: Vector, c: Vector, half: Vector, distance: Any) -> Any:
+    """A quick proof that a triangle is farther than some distance from the segment about the origin."""
+    x, y, z = abs(half[0]) + distance, abs(half[1]) + distance, abs(half[2]) + distance
+    return _beside(a[0], b[0], c[0], -x, x) | _beside(a[1], b[1], c[1], -y, y) | _beside(a[2], b[2], c[2], -z, z)
+
+
+@inline
+def _above(a: Vector, b: Vector, c: Vector, normal: Vector, point: Vector) -> bool:
+    """Whether a ray going straight up from a point hits a triangle."""
+    a, b, c = subtract(a, point), subtract(b, point), subtract(c, point)
+    return _over(a, b, c, (0.0, 0.0, 1.0)) and dot(normal, a) * normal[2] > 0
 
 
 @inline

@@ -71,6 +71,12 @@ def bits_of(x: Any) -> Any:
 
 
 @_also_plain
+def like(_model: Any, integer: Any) -> Any:
+    """An integer, in every lane if the model has lanes."""
+    return integer
+
+
+@_also_plain
 def gather(array: Any, index: Any) -> Any:
     """`array[index]` of a flat float32 or int32 array."""
     return array[index]
@@ -151,6 +157,7 @@ _unary(to_float, FLOATS, _B.sitofp)
 _unary(bits_of, INTEGERS, _B.bitcast)
 
 type_callable(where)(lambda _context: lambda condition, yes, no: _common(yes, no) if condition == MASK else None)
+type_callable(like)(lambda _context: lambda model, integer: INTEGERS if isinstance(model, Lanes) else None)
 type_callable(gather)(lambda _context: lambda array, index: Lanes(array.dtype) if index == INTEGERS else None)
 
 
@@ -158,6 +165,11 @@ type_callable(gather)(lambda _context: lambda array, index: Lanes(array.dtype) i
 def _where(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     yes, no = (_spread(context, builder, values[k], signature.args[k], signature.return_type) for k in (1, 2))
     return builder.select(values[0], yes, no)
+
+
+@lower_builtin(like, Lanes, types.Integer)
+def _like(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _spread(context, builder, values[1], signature.args[1], INTEGERS)
 
 
 @lower_builtin(gather, types.Array, Lanes)
@@ -202,8 +214,8 @@ def true_lanes(_typing: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
-def aligned(size: int, dtype: Any) -> np.ndarray:
-    """A flat array of zeros that starts on a cache line, so that no load of 16 lanes straddles two."""
-    spare = np.zeros(size + LANES, dtype)
+def aligned(size: int, dtype: Any, *, zeroed: bool = True) -> np.ndarray:
+    """A flat array that starts on a cache line, so that no load of 16 lanes straddles two."""
+    spare = (np.zeros if zeroed else np.empty)(size + LANES, dtype)
     start = -spare.ctypes.data % 64 // 4
     return spare[start : start + size]

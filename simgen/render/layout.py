@@ -38,7 +38,7 @@ class Geometry(NamedTuple):
 
 
 class DrawList(NamedTuple):
-    """What one clip draws, nearest first, each at one level of detail. Its origin is the middle of the path.
+    """What one stretch draws, nearest first, each at one level of detail. Its origin is the stretch's.
 
     Its triangles are numbered in order, 16 to a pack. Those numbers are the ids in a visibility buffer.
     """

@@ -1,18 +1,18 @@
 """The light of one clip, from its conditions: sun, sky, haze and exposure. Colours are linear RGB."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simgen.worlds.world import World
+from trajectories.camera import Camera
 from trajectories.conditions import SEASONS
 
 LATITUDE, DECLINATION, NOON = math.radians(47.6), math.radians(23.4), 12.5  # AirSim's home, at midsummer, in any season
 LOWEST_SUN = math.radians(7)  # the light never comes from lower, so that shadows stay finite
 CLEAR_HAZE, THICKEST_FOG = 1 / 900, 1 / 9  # the share of light lost in a metre
-SHADOW_RADII = (11.0, 55.0)  # metres about the path that the two shadow maps cover
 SUN_DISTANCE = np.float32(4000)  # the shadow maps are perspective views from this far
 
 Colour = tuple[Any, Any, Any]
@@ -47,15 +47,22 @@ def sun_direction(hour: float) -> np.ndarray:
     return np.array([-math.cos(DECLINATION) * math.sin(angle), north, up])
 
 
-def light_for(conditions: Mapping[str, Any], world: World, path_length: float, shadow_side: int) -> Light:
-    east, north, up = sun_direction(conditions["hour"])
+def sun_axes(hour: float) -> np.ndarray:
+    """Toward the sun, and the shadow maps' right and down."""
+    east, north, up = sun_direction(hour)
     azimuth, elevation = math.atan2(east, north), max(math.asin(up), LOWEST_SUN)
-    right = np.array([-math.cos(azimuth), math.sin(azimuth), 0])
-    sun = np.array(
-        [math.sin(azimuth) * math.cos(elevation), math.cos(azimuth) * math.cos(elevation), math.sin(elevation)]
-    )
-    down = np.array([-math.sin(azimuth) * sun[2], -math.cos(azimuth) * sun[2], math.cos(elevation)]) * -1
+    sin, cos, rise, run = math.sin(azimuth), math.cos(azimuth), math.sin(elevation), math.cos(elevation)
+    return np.array([[sin * run, cos * run, rise], [-cos, sin, 0], [sin * rise, cos * rise, -run]])
 
+
+def shadow_side(camera: Camera) -> int:
+    """A texel to about a pixel, a third of the way to a map's edge. A narrow view's detail is not worth its cost."""
+    return 4 * math.ceil(min(max(2 * min(camera.focal, camera.width * 0.29), 16), 512))
+
+
+def light_for(conditions: Mapping[str, Any], world: World, radii: Sequence[float], side: int) -> Light:
+    """`radii` are the metres that the two shadow maps cover, and `side` is their size in texels."""
+    (sun, right, down), up = sun_axes(conditions["hour"]), sun_direction(conditions["hour"])[2]
     outdoors, cloud = world.setting == "outdoors", conditions["cloud"]
     fog, season = (conditions["fog"], conditions["season"]) if outdoors else (0, "summer")
     grey = max(_ramp(cloud, 0.55, 1), _ramp(fog, 0, 0.7))
@@ -80,8 +87,7 @@ def light_for(conditions: Mapping[str, Any], world: World, path_length: float, s
         sunlight, skylight, sky, haze = np.zeros(3), np.full(3, 3.0), [np.zeros(3)] * 3, 0
 
     vectors = np.array([sun, right, down, sunlight, skylight, *sky], np.float32)
-    radii = [radius + path_length / 2 for radius in SHADOW_RADII]
-    numbers = [cloud, conditions["hour"] * 7.31 % 1, haze, SEASONS.index(season), *radii, shadow_side]
+    numbers = [cloud, conditions["hour"] * 7.31 % 1, haze, SEASONS.index(season), *radii, side]
     return Light(*map(tuple, vectors), *np.array(numbers, np.float32))
 
 

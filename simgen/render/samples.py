@@ -45,11 +45,9 @@ def mean_colour(total: Any) -> Any:
     return (total >> 2) & 255, (total >> 12) & 255, (total >> 22) & 255
 
 
-def soften(frames: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """Blend each pixel of frames (T, H, W, 3) a little with its neighbours, as a lens does.
+def soften(frame: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """Blend each pixel of a frame a little with its neighbours, as a lens does.
 
     The mean of a pixel's own samples lets detail of about a pixel's size alias, and that flickers as it moves.
     """
-    for frame, softened in zip(frames, out, strict=True):
-        cv2.sepFilter2D(frame, -1, _LENS, _LENS, dst=softened, borderType=cv2.BORDER_REPLICATE)
-    return out
+    return cv2.sepFilter2D(frame, -1, _LENS, _LENS, dst=out, borderType=cv2.BORDER_REPLICATE)

@@ -1,4 +1,4 @@
-"""Choosing what a clip draws, and at what level of detail. It is done once a clip, so that no detail pops in."""
+"""Choosing what a stretch of a path draws, and at what level of detail. Within a stretch, no detail pops in."""
 
 import math
 from typing import Any
@@ -15,10 +15,10 @@ LEFT_OUT = 2**16 - 1
 f32 = np.float32
 
 
-def select(geometry: Geometry, origin: np.ndarray, half_path: np.ndarray, focal: float) -> DrawList:
-    """The draw list for an eye that moves from `origin - half_path` to `origin + half_path`."""
+def select(geometry: Geometry, origin: np.ndarray, half_path: np.ndarray, bulge: float, focal: float) -> DrawList:
+    """The draw list for an eye that keeps within `bulge` of the segment `origin` ± `half_path`."""
     ranks, levels = np.empty(len(geometry.model), np.uint16), np.empty(len(geometry.model), np.int32)
-    count, packs = _rank(geometry, origin, half_path.astype(f32), f32(focal), ranks, levels)
+    count, packs = _rank(geometry, origin, half_path.astype(f32), f32(bulge), f32(focal), ranks, levels)
     items = DrawList(np.empty((count, PLACE), f32), np.empty((count, 3), np.int32), np.empty(packs, np.int32))
     _copy(geometry, np.argsort(ranks, kind="stable"), levels, origin, items)
     return items
@@ -34,13 +34,19 @@ def distance_to_path(point: Vector, half_path: Vector) -> Any:
 
 @kernel
 def _rank(
-    geometry: Geometry, origin: np.ndarray, half_path: np.ndarray, focal: Any, ranks: np.ndarray, levels: np.ndarray
+    geometry: Geometry,
+    origin: np.ndarray,
+    half_path: np.ndarray,
+    bulge: Any,
+    focal: Any,
+    ranks: np.ndarray,
+    levels: np.ndarray,
 ) -> tuple[int, int]:
     count = packs = 0
     eye, path = (f32(origin[0]), f32(origin[1]), f32(origin[2])), triple(half_path, 0)
     for instance in range(len(ranks)):
         place, model = geometry.instances[instance], geometry.model[instance]
-        distance = distance_to_path(subtract(triple(place, CENTRE), eye), path)
+        distance = max(distance_to_path(subtract(triple(place, CENTRE), eye), path) - bulge, f32(0))
         pixel = max(distance - place[RADIUS] * f32(0.5), f32(0)) / focal
         level = 0
         for coarser in range(1, geometry.lod_thresholds.shape[1]):

@@ -9,10 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from simgen.render import layout
 from simgen.render.jit import inline
-from simgen.render.lanes import LANES, floor, gather, to_float, to_int, where
-from simgen.render.layout import COLOUR, COLOURS, NORMALS, PACK, SNOW_FROM, TINT, TRANSLUCENCY, UVS, DrawList, Geometry
+from simgen.render.lanes import LANES, floor, gather, like, to_float, to_int, where
+from simgen.render.layout import (
+    COLOUR,
+    COLOURS,
+    NORMALS,
+    PACK,
+    SNOW_FROM,
+    SOLID,
+    TINT,
+    TRANSLUCENCY,
+    UVS,
+    DrawList,
+    Geometry,
+)
 from simgen.render.light import SUN_DISTANCE, Light
 from simgen.render.texturing import channels, log2, trilinear
 from simgen.render.vectors import Vector, add, affine, cross, dot, mix, move, multiply, scale, subtract, triple, turn
@@ -31,6 +42,11 @@ def corner(geometry: Geometry, triangle: int, number: int) -> Vector:
 
 
 @inline
+def kind_of(geometry: Geometry, triangle: int) -> Any:
+    return geometry.packs[np.uint64((triangle >> 4) * PACK + 9 * LANES + (triangle & 15))]
+
+
+@inline
 def find(items: DrawList, number: int) -> tuple[int, int]:
     """The item and the triangle that an id stands for."""
     item = items.owner[np.uint64(number >> 4)]
@@ -38,8 +54,26 @@ def find(items: DrawList, number: int) -> tuple[int, int]:
 
 
 @inline
-def surface(geometry: Geometry, items: DrawList, light: Light, number: int) -> Any:
-    """What a triangle looks like throughout a clip.
+def from_behind(geometry: Geometry, items: DrawList, number: int, viewpoint: Vector) -> bool:
+    """Whether a triangle is of an opaque sheet, whose two sides are lit differently, and shows its back."""
+    item, triangle = find(items, number)
+    if kind_of(geometry, triangle) == SOLID or geometry.materials[0, geometry.material[triangle], TRANSLUCENCY] != 0:
+        return False
+    a, ab, ac = _sides(geometry, affine(items.places[np.uint64(item)]), triangle)
+    return dot(cross(ab, ac), subtract(a, viewpoint)) > 0
+
+
+@inline
+def _sides(geometry: Geometry, matrix: Any, triangle: int) -> tuple[Vector, Vector, Vector]:
+    """A triangle's first corner, and the ways from there to the other two."""
+    a = move(matrix, corner(geometry, triangle, 0))
+    b, c = move(matrix, corner(geometry, triangle, 1)), move(matrix, corner(geometry, triangle, 2))
+    return a, subtract(b, a), subtract(c, a)
+
+
+@inline
+def surface(geometry: Geometry, items: DrawList, light: Light, number: int, back: bool) -> Any:
+    """What a triangle's front or back looks like, from anywhere.
 
     14 floats: two planes that give a point's barycentric coordinates, then u and v in terms of those. 4 words: each
     corner's colour and share of sunlight, then the texture.
@@ -47,9 +81,7 @@ def surface(geometry: Geometry, items: DrawList, light: Light, number: int) -> A
     item, triangle = find(items, number)
     place, row = items.places[np.uint64(item)], geometry.attributes[np.uint64(triangle)]
     matrix = affine(place)
-    a = move(matrix, corner(geometry, triangle, 0))
-    ab = subtract(move(matrix, corner(geometry, triangle, 1)), a)
-    ac = subtract(move(matrix, corner(geometry, triangle, 2)), a)
+    a, ab, ac = _sides(geometry, matrix, triangle)
     normal = cross(ab, ac)
     inverse = f32(1) / dot(normal, normal)
     toward_b, toward_c = scale(cross(ac, normal), inverse), scale(cross(normal, ab), inverse)
@@ -57,11 +89,7 @@ def surface(geometry: Geometry, items: DrawList, light: Light, number: int) -> A
     season, index = np.uint64(light.season), np.uint64(geometry.material[np.uint64(triangle)])
     material, texture = geometry.materials[season, index], geometry.textures[season, index]
     tint, translucency = multiply(triple(material, COLOUR), triple(place, TINT)), material[TRANSLUCENCY]
-    from_behind = dot(normal, a) > 0 and translucency == 0
-    if from_behind and geometry.packs[np.uint64((triangle >> 4) * PACK + 9 * LANES + (triangle & 15))] != layout.SOLID:
-        side = f32(-1)
-    else:
-        side = f32(1)
+    side = f32(-1) if back else f32(1)
     normals = _normal(matrix, row, 0, side), _normal(matrix, row, 1, side), _normal(matrix, row, 2, side)
     if season == WINTER and normals[0][2] + normals[1][2] + normals[2][2] > f32(3) * material[SNOW_FROM]:
         tint, texture = triple(geometry.materials[WINTER, SNOW], COLOUR), geometry.textures[WINTER, SNOW]
@@ -203,7 +231,7 @@ def shade_sky(x: Any, y: Any, camera: Any, light: Light, texels: Any, texture: A
     step = camera[0][0], camera[1][0], camera[2][0]
     footprint = math.sqrt(dot(step, step)) * shrink * zoom * (0.5 + 4.0 * zoom)
     u, v = ray[0] * zoom + light.drift, ray[1] * zoom + light.drift * 5.0
-    density, shade, _ = trilinear(texels, texture + to_int(up * 0.0), u, v, log2(footprint))
+    density, shade, _ = trilinear(texels, like(up, texture), u, v, log2(footprint))
     thickness = min(max((density * (1 / 255) + light.cover * 1.15 - 1.0) * 3.0, 0.0), 1.0)
     colour = mix(colour, scale(light.clouds, 0.35 + shade * (0.9 / 255)), thickness * 0.92)
     return display(mix(light.horizon, colour, min(up * 9.0, 1.0) * _fade(light.haze * 18.0 / (up + 0.1))))

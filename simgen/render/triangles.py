@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from simgen.render.jit import inline
-from simgen.render.lanes import floor, to_int, where
+from simgen.render.lanes import floor, like, where
 from simgen.render.layout import CENTRE, DENSITY, RADIUS, SOLID, UVS, VELOCITY, Geometry
 from simgen.render.texturing import log2, opaque
 from simgen.render.vectors import Vector, add, affine, cross, dot, move, scale, subtract, triple
@@ -95,4 +95,4 @@ def uncut(geometry: Geometry, triangle: int, edges: Any, x: Any, y: Any, metres:
     row = geometry.attributes[triangle]
     u, v = dot(weights, triple(row, UVS)), dot(weights, triple(row, UVS + 3))
     texture = geometry.textures[0, geometry.material[triangle]]
-    return opaque(geometry.texels, texture + to_int(x * 0.0), u, v, log2(metres * row[DENSITY]))
+    return opaque(geometry.texels, like(x, texture), u, v, log2(metres * row[DENSITY]))

@@ -9,38 +9,39 @@ from simgen.render.lanes import LANES
 from simgen.render.layout import CENTRE, PLACE, RADIUS, TINT, VELOCITY, DrawList
 from simgen.render.packing import Packed
 from simgen.worlds.particles import CUBE, FALLS
+from trajectories.trajectory import Trajectory, distances_along
 
 REACH = 7.0  # metres from the path; farther particles are far smaller than a pixel
 
 
+def falling(world: Packed, conditions: Mapping[str, Any]) -> list[str]:
+    return [name for name in FALLS if conditions[name] > 0 and world.source.setting == "outdoors"]
+
+
 def with_weather(
-    items: DrawList,
-    world: Packed,
-    conditions: Mapping[str, Any],
-    origin: np.ndarray,
-    half_path: np.ndarray,
-    half_time: float,
+    items: DrawList, world: Packed, conditions: Mapping[str, Any], origin: np.ndarray, path: Trajectory, now: float
 ) -> DrawList:
-    """A draw list, followed by whatever falls around a path that takes twice `half_time`."""
-    for name, (first, packs) in world.particles.items():
-        if conditions[name] > 0 and world.source.setting == "outdoors":
-            velocity = np.array(FALLS[name].velocity)
-            centres = _cubes_along(origin, half_path - velocity * half_time)
-            places = np.zeros((len(centres), PLACE), np.float32)
-            places[:, [0, 5, 10]] = places[:, TINT : TINT + 3] = 1
-            places[:, 3:12:4] = places[:, CENTRE : CENTRE + 3] = centres
-            places[:, RADIUS], places[:, VELOCITY:] = CUBE, velocity
-            count, numbers = max(1, round(packs * conditions[name])), np.arange(len(centres))
-            spans = np.column_stack(np.broadcast_arrays(first, count, (len(items.owner) + numbers * count) * LANES))
-            owner = np.repeat(len(items.places) + numbers, count)
-            added = places, spans.astype(np.int32), owner.astype(np.int32)
-            items = DrawList(*map(np.concatenate, zip(items, added, strict=True)))
+    """A draw list, followed by whatever falls around a path about `origin`, whose times are from `now`."""
+    for name in falling(world, conditions):
+        (first, packs), velocity = world.particles[name], np.array(FALLS[name].velocity)
+        centres = _cubes_along(origin - velocity * now, path.positions - np.outer(path.times, velocity))
+        places = np.zeros((len(centres), PLACE), np.float32)
+        places[:, [0, 5, 10]] = places[:, TINT : TINT + 3] = 1
+        places[:, 3:12:4] = places[:, CENTRE : CENTRE + 3] = centres
+        places[:, RADIUS], places[:, VELOCITY:] = CUBE, velocity
+        count, numbers = max(1, round(packs * conditions[name])), np.arange(len(centres))
+        spans = np.column_stack(np.broadcast_arrays(first, count, (len(items.owner) + numbers * count) * LANES))
+        owner = np.repeat(len(items.places) + numbers, count)
+        added = places, spans.astype(np.int32), owner.astype(np.int32)
+        items = DrawList(*map(np.concatenate, zip(items, added, strict=True)))
     return items
 
 
-def _cubes_along(origin: np.ndarray, half_path: np.ndarray) -> np.ndarray:
+def _cubes_along(origin: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The centres, from `origin`, of the cubes within reach of a path through the falling air."""
-    steps = np.linspace(-1, 1, 2 + int(2 * np.linalg.norm(half_path) / CUBE))[:, None] * half_path
+    travelled = distances_along(points)
+    stops = np.linspace(0, travelled[-1], 2 + int(travelled[-1] / CUBE))
+    steps = np.column_stack([np.interp(stops, travelled, axis) for axis in points.T])
     around = np.mgrid[-2:3, -2:3, -2:3].reshape(3, -1).T
     centres = (np.round((origin + steps) / CUBE)[:, None] + around) * CUBE - origin
     return np.unique(centres[np.linalg.norm(centres - steps[:, None], axis=2) < REACH], axis=0)

@@ -12,8 +12,8 @@ from PIL import Image
 from shards.store import Location
 from simgen.config.corpus import ConfigSource, load_config
 from simgen.reports.mosaic import mosaic
+from simgen.run.clip_maker import ClipMaker
 from simgen.run.fingerprint import check_environments
-from simgen.run.worker import Worker
 from trajectories.errors import InputError
 
 MAX_CLIPS = 96
@@ -42,9 +42,9 @@ def preview(
     check_environments(settings)
     shown = slice(None) if moving else slice(camera.frames // 2, camera.frames // 2 + 1)
     count = min(clips, MAX_CLIPS, MAX_PIXELS // (camera.width * camera.height * camera.frames))
-    with closing(Worker(settings.model_copy(update={"device": "cpu"}))) as worker:
-        made = worker.clips("train", range(FIRST_INDEX, FIRST_INDEX + count))
-        first, *rest = map(Image.fromarray, _sheet([clip.rgb[shown].copy() for clip, _ in made]))
+    with closing(ClipMaker(settings.model_copy(update={"device": "cpu"}))) as maker:
+        made = maker.clips("train", range(FIRST_INDEX, FIRST_INDEX + count))
+        first, *rest = map(Image.fromarray, _sheet([clip.rgb[shown].copy() for clip in made]))
     animation: dict[str, Any] = {
         "save_all": True,
         "append_images": rest,

@@ -20,10 +20,10 @@ RADIUS = 8
 FINE = 4  # bits after the point, in the coordinates that OpenCV draws at
 
 
-def panels(clip: Clip, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray, float | None]:
+def panels(clip: Clip, headings: np.ndarray) -> tuple[np.ndarray, np.ndarray, float | None]:
     """The frame numbers shown; panels (P, T, H, W, 3); and the flow, in pixels a frame, that has full colour.
 
-    `direction` is that of travel, in the world, or 0 for none.
+    `headings` (T, 3) are the directions of travel in each frame's own axes, or 0 for none.
     """
     count, height, width, _ = clip.rgb.shape
     shown = np.arange(0, count, -(-count // MAX_FRAMES))
@@ -44,9 +44,9 @@ def panels(clip: Clip, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray, f
 
     across, down = size[0] / width, size[1] / height
     zoom = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
-    if direction.any():
-        for frame, pose in zip(made[0], np.array(clip.info["poses"])[shown], strict=True):
-            _mark(frame, zoom @ clip.info["intrinsics"] @ pose[:3, :3].T @ direction)
+    for frame, heading in zip(made[0], headings[shown], strict=True):
+        if heading.any():
+            _mark(frame, zoom @ clip.info["intrinsics"] @ heading / np.linalg.norm(heading))
     return shown, np.stack(made), fastest
 
 

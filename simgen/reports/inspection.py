@@ -90,7 +90,7 @@ def _varied(entries: list[Entry], count: int) -> list[Entry]:
 
 def _card(entry: Entry, manifest: Manifest) -> dict[str, Any]:
     clip = entry.reader.clip(entry.number)
-    shown, panels, fastest = footage.panels(clip, entry.direction * (entry.motion.speed > 0))
+    shown, panels, fastest = footage.panels(clip, entry.motion.headings)
     step = shown[1] if len(shown) > 1 else 1
     return {
         "entry": entry,
@@ -134,13 +134,13 @@ def _panels(count: int) -> tuple[Figure, list[Any]]:
 def _labels(labels: dict[str, np.ndarray], laws: dict[str, Distribution]) -> Figure:
     figure, panels = _panels(len(labels))
     for axes, (name, values) in zip(panels, labels.items(), strict=True):
-        expected = summaries.quantiles(name, laws[name]) if laws else values
+        expected = summaries.quantiles(name, laws[name]) if name in laws else values
         low, high = np.quantile(expected, [0.0005, 0.9995])
         low, high = min(low, values.min()), max(high, values.max())
         bins = int(np.clip(math.sqrt(len(values)), 7, 31)) | 1
         edges = np.linspace(*((low, high) if high - low > 1e-6 else (low - 1, high + 1)), bins + 1)
         axes.hist(values, edges.tolist(), rwidth=0.9, alpha=0.8, label="sampled clips")
-        if laws:
+        if name in laws:
             smooth = laws[name].family != "choice"
             fine = np.linspace(edges[0], edges[-1], 62) if smooth else edges
             counts = np.histogram(expected.clip(low, high), fine, density=True)[0] * len(values) * np.diff(edges)[0]

@@ -1,6 +1,6 @@
 """What `inspect` says of a corpus, as plain values and as text.
 
-A manifest's configuration is never validated as a whole, since that would run any Python world that it names.
+A manifest's configuration is never validated as a whole, since that would run any Python world or path that it names.
 """
 
 import math
@@ -23,6 +23,10 @@ UNITS = {
     "speed": "m/s",
     "height": "m",
     "gaze_pitch": "deg",
+    "roll": "deg",
+    "omega_x": "deg/s",
+    "omega_y": "deg/s",
+    "omega_z": "deg/s",
 }
 HARD_TO_PLACE = 0.9  # the share of places rejected past which clips come from few of them
 MAX_LISTED = 24
@@ -32,16 +36,17 @@ Summary = dict[str, Any]
 
 def label_values(sample: list[Entry]) -> dict[str, np.ndarray]:
     """Each part of the motion that the corpus has, in `UNITS`."""
-    found = {name: np.array([getattr(entry.motion, name) for entry in sample]) for name in UNITS}
+    found = {name: np.array([entry.motion.values[name] for entry in sample]) for name in UNITS}
     found = {name: np.degrees(values) if "deg" in UNITS[name] else values for name, values in found.items()}
     return {name: values[np.isfinite(values)] for name, values in found.items() if np.isfinite(values).any()}
 
 
 def configured(manifest: Manifest) -> dict[str, Distribution]:
-    """The distributions of motion, which an imported corpus does not have."""
-    if "motion" not in manifest.config:
+    """The distributions that labels were drawn from. Imported clips have none, and nor has a path from a file."""
+    table = manifest.config.get("motion")
+    if table is None or table.get("path", "straight") != "straight":
         return {}
-    return {key.removesuffix("_deg"): one for key, one in MotionSettings.parse(manifest.config["motion"])}
+    return {key.removesuffix("_deg"): one for key, one in MotionSettings.parse(table) if isinstance(one, Distribution)}
 
 
 def quantiles(name: str, distribution: Distribution) -> np.ndarray:
@@ -79,7 +84,7 @@ def summarise(manifest: Manifest, sample: list[Entry]) -> Summary:
         "sampled": len(sample),
         "labels": {
             name: {"unit": UNITS[name], **_spread(values)}
-            | {"configured": _spread(quantiles(name, laws[name])) if laws else None}
+            | {"configured": _spread(quantiles(name, laws[name])) if name in laws else None}
             for name, values in label_values(sample).items()
         },
         "environments": _environments(manifest),
@@ -113,6 +118,7 @@ def _environments(manifest: Manifest) -> dict[str, dict[str, Any]]:
     for shard in manifest.shards:
         clips.update(shard.environments)
     weights, rejections = sum(entry.get("weight", 1) for entry in entries.values()), manifest.rejections
+    manifest_drops = manifest.drops
     return {
         name: {
             "clips": count,
@@ -120,6 +126,7 @@ def _environments(manifest: Manifest) -> dict[str, dict[str, Any]]:
             "configured_share": entries[name].get("weight", 1) / weights if name in entries else None,
             "rejections": rejections.get(name),
             "rejection_rate": rejections[name] / max(rejections[name] + count, 1) if name in rejections else None,
+            "drops": manifest_drops.get(name, 0),
             "sha256": entries.get(name, {}).get("sha256") or {},
         }
         for name, count in clips.items()
@@ -133,7 +140,7 @@ def _warnings(manifest: Manifest, sample: list[Entry], summary: Summary) -> list
             f"This corpus is unfinished, with {manifest.clips:,} of {manifest.wanted:,} clips so far. "
             "Rerun the command that began it."
         )
-    if wrong := [entry.key for entry in sample if not entry.agrees]:
+    if wrong := [entry.key for entry in sample if not entry.motion.agrees]:
         warnings.append(f"In {len(wrong):,} sampled clips, such as {wrong[0]}, the labels disagree with the poses.")
     for name, environment in summary["environments"].items():
         if (rate := environment["rejection_rate"] or 0) > HARD_TO_PLACE:
@@ -169,10 +176,10 @@ def as_text(name: str, summary: Summary) -> str:
         describe_clips(summary),
         *(f"Warning: {warning}" for warning in summary["warnings"]),
     ]
-    rows = [["environment", "clips", "share", "configured", "places rejected"]]
+    rows = [["environment", "clips", "share", "configured", "places rejected", "motions dropped"]]
     for environment, one in summary["environments"].items():
         shares = (percent(one[key]) for key in ("share", "configured_share", "rejection_rate"))
-        rows.append([environment, f"{one['clips']:,}", *shares])
+        rows.append([environment, f"{one['clips']:,}", *shares, f"{one['drops']:,}"])
     lines += ["", *_table(rows)]
     if summary["sampled"]:
         rows = [[f"in {summary['sampled']:,} clips", "mean", "SD", "min", "max", "configured mean", "SD"]]

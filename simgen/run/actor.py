@@ -18,6 +18,7 @@ from shards.store import Store
 from simgen.config.corpus import Config
 from simgen.run.cluster import given_a_gpu, node_gpus, node_id
 from simgen.run.fingerprint import check_environments, installation
+from simgen.run.gpu_pool import GpuPool, open_worker
 from simgen.run.gpu_share import on_given_gpu
 from simgen.run.plan import Job
 from simgen.run.redraw import draw_sample
@@ -39,7 +40,7 @@ class Actor:
     """Works in short turns, so that the driver hears of progress and can have it close at any time."""
 
     def __init__(self) -> None:
-        self.worker: Worker | None = None
+        self.worker: Worker | GpuPool | None = None
         self.reports: Reports | None = None
         self.records: SimpleQueue[logging.LogRecord] = SimpleQueue()
         for package in ("simgen", "shards", "unreal_envs"):
@@ -75,7 +76,7 @@ class Actor:
         """Begin some shards, or with none go on. After `seconds` or a finished shard, return the news and the log."""
         if jobs:
             self._end_shards()
-            self.worker = self.worker or Worker(self.config, self.number, self.gpus)
+            self.worker = self.worker or open_worker(self.config, jobs, self.number, self.gpus)
             self.reports = self.worker.write_all(self.store, jobs)
         assert self.reports
         news, deadline = {}, time.monotonic() + seconds

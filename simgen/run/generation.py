@@ -10,15 +10,16 @@ from shards.manifest import Manifest, Shard
 from shards.store import Location, Store
 from simgen.config.corpus import Config, ConfigSource, load_config
 from simgen.run import machine
+from simgen.run.clip_maker import Tally
 from simgen.run.cluster import cluster_address, joined_ray, local_ray
+from simgen.run.gpu_pool import open_worker
 from simgen.run.gpu_share import gpu_share, launches
 from simgen.run.plan import Job, plan_jobs
 from simgen.run.pool import Pool
 from simgen.run.progress import Progress
 from simgen.run.redraw import ConfiguredMaker, shareable
-from simgen.run.rehearsal import rehearse
 from simgen.run.watch import Limits, watched
-from simgen.run.worker import Reports, Worker
+from simgen.run.worker import Report, Reports
 from trajectories.errors import InputError
 
 MAX_WORKERS = 10_000
@@ -52,7 +53,6 @@ def generate(
     maker = ConfiguredMaker(settings)
     with writing_corpus(store, shareable(settings), plan, settings.clip_bytes(), maker) as corpus:
         if jobs := [job for job in jobs if job.name not in corpus.kept]:
-            rehearse(settings, jobs)
             with Progress(settings.clips, "clips", corpus.manifest.clips, shown=progress) as shown:
                 _collect(_work(maker, corpus, jobs, workers, address), corpus, shown)
     return corpus.manifest
@@ -75,7 +75,7 @@ def _work(
     config = maker.config
     count = count_workers(config, jobs, workers, local=not address)
     if count == 1 and not address:
-        with closing(Worker(config)) as worker:
+        with closing(open_worker(config, jobs)) as worker:
             yield from watched(worker.write_all(corpus.store, jobs), Limits.of(config, corpus.store))
         return
     with joined_ray(address) if address else local_ray(count, count * (config.device == "cuda")) as ray:
@@ -88,15 +88,17 @@ def _work(
 
 
 def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress) -> None:
-    clips, rejected = corpus.manifest.clips, sum(corpus.manifest.rejections.values())
-    counted: dict[Job, tuple[int, int]] = {}
+    total, latest = Tally(), dict[Job, Report]()
+    for shard in corpus.manifest.shards:
+        total.add(shard)
     with closing(reports):
         for job, report in reports:
-            before = counted.pop(job, (0, 0))
+            total.add(latest.pop(job, Tally()), -1)
+            total.add(report)
+            total.check_drops()
             if isinstance(report, Shard):
                 corpus.add(report)
-                now = report.clips, sum(report.rejections.values())
             else:
-                now = counted[job] = report
-            clips, rejected = clips + now[0] - before[0], rejected + now[1] - before[1]
-            progress.update(clips, f"places rejected: {rejected:,}")
+                latest[job] = report
+            dropped = f", motions dropped: {total.drops.total():,}" if total.drops.total() else ""
+            progress.update(total.environments.total(), f"places rejected: {total.rejections.total():,}{dropped}")

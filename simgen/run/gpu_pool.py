@@ -2,8 +2,7 @@
 spreads its shards over a process for each of its share of the cores. They all share that GPU."""
 
 import signal
-
-from joblib.externals.loky import ProcessPoolExecutor, as_completed
+from concurrent.futures import as_completed
 
 from shards.store import Store
 from simgen.config.corpus import Config
@@ -27,8 +26,18 @@ def gpu_processes(gpus: int) -> int:
     return max(1, min(cores() // gpus, room, MAX_PROCESSES))
 
 
+def open_worker(config: Config, jobs: list[Job], number: int = 0, gpus: int = 1) -> "Worker | GpuPool":
+    """What writes these shards best. `gpus` is how many GPU workers share this machine's cores."""
+    embedded = all(environment.simulator == "embedded" for environment in config.environments)
+    if config.device == "cuda" and embedded and sum(len(job.indices) for job in jobs) > config.shard_size:
+        return GpuPool(config, min(gpu_processes(gpus), len(jobs)))
+    return Worker(config, number)
+
+
 class GpuPool:
     def __init__(self, config: Config, count: int) -> None:
+        from joblib.externals.loky import ProcessPoolExecutor
+
         # Unlike multiprocessing, loky does not run the user's script again in each process.
         self._pool = ProcessPoolExecutor(
             count, initializer=_start, initargs=(config,), env=ONE_THREAD, timeout=IDLE_SECONDS

@@ -22,6 +22,7 @@ from shards.manifest import Shard
 from shards.store import Store
 from simgen.config.corpus import Config
 from simgen.run.actor import Actor, Host
+from simgen.run.clip_maker import Tally
 from simgen.run.cluster import on_node
 from simgen.run.fingerprint import installation
 from simgen.run.plan import Job
@@ -227,7 +228,7 @@ class Pool:
             self._start(slot.number)
         else:
             self._next_turn(slot)
-        return ((job, (0, 0)) for job in lost)
+        return ((job, Tally()) for job in lost)
 
     def _close(self) -> None:
         """Let every worker drop its unfinished shards and close its simulators, but wait for none that is stuck."""

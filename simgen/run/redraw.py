@@ -16,9 +16,9 @@ from shards.store import Store
 from shards.tar import read_shard
 from simgen.config.corpus import Config
 from simgen.config.embedded import EmbeddedEnvironment
+from simgen.run.clip_maker import ClipMaker
 from simgen.run.fingerprint import MAPS, check_environments
 from simgen.run.plan import Job, environment_numbers
-from simgen.run.worker import Worker
 from trajectories.errors import InputError
 
 SAMPLED = 3  # clips of each environment
@@ -55,10 +55,10 @@ class ConfiguredMaker(Maker):
         edited = {number for number, (there, here) in enumerate(pairs) if there.get("sha256") != here.get("sha256")}
         shards = {shard.final_name: shard for shard in reversed(kept)}
         jobs = [_job(self.config, shard) for shard in shards.values()]
-        with closing(Worker(self.config.model_copy(update={"device": "cpu"}))) as worker:
+        with closing(ClipMaker(self.config.model_copy(update={"device": "cpu"}))) as maker:
             for job, indices in sample(self.config, jobs, edited).items():
                 for index, stored in _stored(store, shards[job.name], indices):
-                    if difference := compare(stored, redraw(worker, job, index), self.config.device):
+                    if difference := compare(stored, redraw(maker, job, index), self.config.device):
                         raise InputError(
                             f"{store} was begun with code or world files that draw differently from these (simgen "
                             f"{earlier.version} then, {VERSION} now): {difference}. Continue it with those, or use a "
@@ -72,6 +72,7 @@ def shareable(config: Config) -> dict[str, Any]:
     for environment in table["environments"]:
         if "world" in environment:
             environment["world"] = Path(environment["world"]).name
+    table["motion"]["path"] = Path(table["motion"]["path"]).name
     return table
 
 
@@ -101,8 +102,8 @@ def sample(config: Config, jobs: list[Job], edited: set[int] | None = None) -> d
 
 def draw_sample(config: Config, jobs: list[Job]) -> list[Clip]:
     """The sample of some shards, as this machine's processor would store it."""
-    with closing(Worker(config.model_copy(update={"device": "cpu"}))) as worker:
-        return [redraw(worker, job, index) for job, indices in sample(config, jobs).items() for index in indices]
+    with closing(ClipMaker(config.model_copy(update={"device": "cpu"}))) as maker:
+        return [redraw(maker, job, index) for job, indices in sample(config, jobs).items() for index in indices]
 
 
 def check_node(name: str, theirs: list[Clip], ours: list[Clip]) -> None:
@@ -117,10 +118,10 @@ def check_node(name: str, theirs: list[Clip], ours: list[Clip]) -> None:
         )
 
 
-def redraw(worker: Worker, job: Job, index: int) -> Clip:
+def redraw(maker: ClipMaker, job: Job, index: int) -> Clip:
     """A clip as it would be read back, after any loss to its codec."""
-    clip, _ = next(worker.clips(job.split, range(index, index + 1)))
-    return decode(clip.key, encode(clip, worker.config.codec))
+    clip = next(maker.clips(job.split, range(index, index + 1)))
+    return decode(clip.key, encode(clip, maker.config.codec))
 
 
 def compare(there: Clip, here: Clip, device: str = "cpu") -> str | None:

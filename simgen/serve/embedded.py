@@ -1,20 +1,10 @@
 """Joining the server to an embedded world."""
 
-import os
-from collections.abc import Mapping
-from functools import lru_cache
-from typing import Any
-
-import numpy as np
-
 from shards.store import Location
-from simgen.config.embedded import EmbeddedEnvironment
 from simgen.serve.api import Api, Render
 from simgen.serve.server import Server
 from simgen.serve.settings import ServedSettings
-from trajectories.camera import Camera
 from trajectories.errors import InputError
-from trajectories.simulator import Footage
 from unreal_envs.protocol import FRONT, LOOPBACK, ImageType
 
 
@@ -39,15 +29,7 @@ def open_server(
 
 
 def embedded_render(world: Location, seed: int) -> Render:
-    from simgen.render.cpu.renderer import Renderer  # so that wrong settings are refused before Numba loads
-    from simgen.render.simulator import EmbeddedSimulator
+    from simgen.scene import Scene  # so that wrong settings are refused before Numba loads
 
-    simulator = EmbeddedSimulator(Camera(), ("depth", "segmentation"))
-    simulator.enter(EmbeddedEnvironment.parse({"world": os.fspath(world)}), seed)
-    renderer_for = lru_cache(maxsize=8)(Renderer)
-
-    def render(camera: Camera, pose: np.ndarray, conditions: Mapping[str, Any]) -> Footage:
-        simulator.renderer = renderer_for(camera)
-        return simulator.render(pose[None], conditions)
-
-    return render
+    scene = Scene(world, seed)
+    return lambda camera, pose, conditions: scene.render([pose], camera, conditions, ("depth", "segmentation"))

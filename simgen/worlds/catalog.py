@@ -1,25 +1,20 @@
 """The three things that `world` can name: a built-in world, a user's Python file, or a scene file."""
 
-import hashlib
-import inspect
-import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
-from pydantic import create_model
 
 from simgen.worlds.parameters import Parameters
 from simgen.worlds.scenes.assembly import READERS, SceneParameters, build_scene, open_scene
 from simgen.worlds.world import World
 from trajectories.errors import InputError, suggest
 from trajectories.settings import tidy
+from trajectories.user_function import UserFunction, parameters_of
 
 BUILT_IN = ("neighborhood", "forest", "blocks", "mountains", "indoor", "dots")
 
@@ -34,7 +29,7 @@ class BuiltIn:
 
     @property
     def parameters(self) -> type[Parameters]:
-        return parameters_of(find_builder(self.name))
+        return parameters_of(find_builder(self.name), 1, Parameters)
 
     def build(self, seed: int, parameters: Mapping[str, Any]) -> World:
         return find_builder(self.name)(np.random.default_rng(seed), **_own(parameters))
@@ -42,30 +37,23 @@ class BuiltIn:
 
 @dataclass(frozen=True)
 class PythonFile:
-    """Holds the file's text, so that a worker needs no file, and an edit changes no run that has begun."""
-
-    name: str
-    text: bytes = field(repr=False)
+    function: UserFunction
     seeded = True
 
     @property
+    def name(self) -> str:
+        return self.function.file
+
+    @property
     def sha256(self) -> dict[str, str]:
-        return {Path(self.name).name: hashlib.sha256(self.text).hexdigest()}
+        return self.function.sha256
 
     @property
     def parameters(self) -> type[Parameters]:
-        builder = _run(self)
-        try:
-            return parameters_of(builder)
-        except Exception as error:
-            raise InputError(f"the arguments of `world` in {self.name} cannot be parameters: {error!s:.200}") from error
+        return self.function.parameters(Parameters)
 
     def build(self, seed: int, parameters: Mapping[str, Any]) -> World:
-        builder = _run(self)
-        try:
-            world = builder(np.random.default_rng(seed), **_own(parameters))
-        except (Exception, SystemExit) as error:
-            raise InputError(f"{self.name} failed to build its world: {self.explain(error)}") from error
+        world = self.function(np.random.default_rng(seed), **_own(parameters))
         if not isinstance(world, World):
             raise InputError(f"The function in {self.name} should return a World, not {type(world).__name__}.")
         if not any(map(len, world.floors)):
@@ -73,10 +61,6 @@ class PythonFile:
         if not all(np.isfinite(points).all() for points in _positions(world)):  # each would leave a hole around it
             raise InputError(f"{self.name} has a corner, a floor or a model at a position that is NaN or infinite.")
         return world
-
-    def explain(self, error: BaseException) -> str:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.name]
-        return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
 
 
 @dataclass(frozen=True)
@@ -106,7 +90,7 @@ def find_world(world: str) -> Source:
         raise InputError(f"there is no file {path.absolute()}")
     path = path.parent.resolve() / path.name
     if path.suffix.lower() == ".py":
-        return PythonFile(str(path), path.read_bytes())
+        return PythonFile(UserFunction(str(path), path.read_bytes(), "world", ("rng",)))
     if path.suffix.lower() not in READERS:
         raise InputError(
             f"cannot read {path.suffix} files. A world's file is one of {', '.join(READERS)} or .py. Export the scene "
@@ -120,16 +104,6 @@ def find_builder(name: str) -> Builder:
     return getattr(import_module(f"simgen.worlds.{name}"), name)
 
 
-@cache
-def parameters_of(builder: Builder) -> type[Parameters]:
-    """The table of a function's arguments after the first, which is its random generator."""
-    fields: dict[str, Any] = {}
-    for name, argument in list(inspect.signature(builder, eval_str=True).parameters.items())[1:]:
-        kind = Any if argument.annotation is argument.empty else argument.annotation
-        fields[name] = kind, ... if argument.default is argument.empty else argument.default
-    return create_model("Parameters", __base__=Parameters, **fields)
-
-
 def _positions(world: World) -> Iterator[np.ndarray]:
     yield from (*world.floors, *(mesh.corners for mesh in world.meshes))
     for model, matrices, _ in world.placed:
@@ -139,20 +113,6 @@ def _positions(world: World) -> Iterator[np.ndarray]:
 def _own(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Without those that every world takes, which the renderer applies."""
     return {name: value for name, value in parameters.items() if name not in Parameters.model_fields}
-
-
-@cache
-def _run(file: PythonFile) -> Builder:
-    module = ModuleType(f"simgen_world_{hashlib.sha256(file.text).hexdigest()[:16]}")
-    module.__file__ = file.name
-    sys.modules[module.__name__] = module  # where dataclasses look for it
-    try:
-        exec(compile(file.text, file.name, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{file.name} does not run: {file.explain(error)}") from error
-    if not callable(builder := getattr(module, "world", None)):
-        raise InputError(f"{file.name} should define a function `world(rng)` that returns a World")
-    return builder
 
 
 @lru_cache(maxsize=1)  # so that checking a scene and then recording it in the same process loads it once

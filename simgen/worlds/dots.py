@@ -12,6 +12,7 @@ from simgen.worlds.world import World
 
 EYE = np.array([0, 0, 1.7])  # from here every dot looks the same size
 WALKED = 0.5
+AMONG = 0.6  # of the depth: farther from the middle, a view outward shows few dots
 LAYOUTS = {"cloud": (1000, 1.5), "ground": (700, 0.7)}  # how many dots, and the metres to the nearest
 
 _DOT, _DARK = Material("object"), Material("ground", (0, 0, 0))
@@ -25,8 +26,10 @@ def dots(
     size_deg: Annotated[float, Field(ge=0.05, le=10, description="How wide a dot looks")] = 2,
 ) -> World:
     """Dots are balls, as wide as they are far, so that size says little of depth. Their distances are uniform."""
-    world = World("void")
-    world.stand_on(sheet(2 * WALKED, 2 * WALKED, _DARK))
+    reach = AMONG * depth
+    world = World("void", limits=(reach, reach, EYE[2] + reach))
+    world.floors.append(sheet(2 * WALKED, 2 * WALKED, _DARK).corners)
+    world.ground.append(sheet(2 * depth, 2 * depth, _DARK).corners)
     usual, nearest = LAYOUTS[layout]
     count = round(usual * density)
     away = rng.normal(size=(count, 3))

@@ -45,6 +45,7 @@ def indoor(
     rooms = plan[tuple(bays.T)]
     middles = np.column_stack([(bays - (np.array(plan.shape) - 1) / 2) * bay, np.zeros(len(bays))])
     width, depth = (np.array(plan.shape) - 2) * bay
+    world.limits = width / 2, depth / 2, ceiling
     world.stand_on(sheet(width, depth, _FLOORS[0]))
     world.add(box(width + 1.2, depth + 1.2, 1.5, ROOF).moved(z=ceiling + 0.02))
 

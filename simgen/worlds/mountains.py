@@ -14,7 +14,7 @@ from simgen.worlds.terrain import Terrain, sprinkle, waves
 from simgen.worlds.textures import texture
 from simgen.worlds.world import World
 
-WALKED, MEADOW, WOODED, REACH = 40.0, 62.0, 260.0, 2200.0
+WALKED, MEADOW, VALLEY, WOODED, REACH = 40.0, 62.0, 130.0, 260.0, 2200.0
 LINES = REACH * np.sinh(np.linspace(-5, 5, 97)) / np.sinh(5)  # 3 m apart in the middle, and a tenth of the way out
 PEAKS, TREE_LINE = 900.0, 210.0
 
@@ -31,7 +31,7 @@ def mountains(
     snow_line: Annotated[float, Field(ge=TREE_LINE, le=5000, description="Metres above the meadow")] = 480,
 ) -> World:
     """`height` is that of the peaks, and `relief` that of the meadow."""
-    world = World(haze=0.14)
+    world = World(haze=0.14, limits=(VALLEY, VALLEY, np.inf))
     x, y = np.meshgrid(LINES, LINES)
     distance = np.hypot(x, y)
     ridges = sum(share * (1 - np.abs(waves(rng, x, y, 1900 * share))) for share in (1, 0.45, 0.2, 0.09))
@@ -42,7 +42,7 @@ def mountains(
     )
     ragged = terrain.heights * (1 + 0.14 * waves(rng, x, y, 300) + rng.normal(0, 0.05, x.shape))
     scree = waves(rng, x, y, 35) + rng.normal(0, 0.3, x.shape) > 1.45
-    cells = np.select([ragged > TREE_LINE, distance > 130, scree], [3, 2, 1])[1:, 1:]
+    cells = np.select([ragged > TREE_LINE, distance > VALLEY, scree], [3, 2, 1])[1:, 1:]
     ground = terrain.mesh(rng, [GRASS, ROCK, _SLOPES, _CRAGS], cells)
     snow = np.clip((grid_triangles(ragged[..., None]) - snow_line) / 60 + 4 * (ground.normals[..., 2:] - 0.7), 0, 1)
     world.add(ground.tinted(1 + 1.3 * snow * (ground.material == 3)[:, None, None]))

@@ -23,6 +23,10 @@ class World:
     """Models, each with its instances' matrices (n, 3, 4) and tints (n, 3)."""
     floors: list[np.ndarray] = field(default_factory=list)
     """Triangles (n, 3, 3). Places to stand are drawn evenly over their area."""
+    ground: list[np.ndarray] = field(default_factory=list)
+    """Triangles (n, 3, 3) that a path may follow: the floors, and the rest of their meshes."""
+    limits: tuple[float, float, float] | None = None
+    """How far from the origin the eye may go along x, along y and upward. By default, as far as the world does."""
 
     def add(self, mesh: Mesh) -> None:
         self.meshes.append(mesh)
@@ -30,6 +34,7 @@ class World:
     def stand_on(self, mesh: Mesh, within: float = np.inf) -> None:
         """Let observers stand on a mesh's triangles, or on those within a distance of the origin along x and y."""
         self.floors.append(mesh.corners[np.abs(mesh.corners[..., :2]).max(axis=(1, 2)) <= within])
+        self.ground.append(mesh.corners)
 
     def place(
         self, model: Model, at: Any, *, turn: Any = 0.0, size: Any = 1.0, tint: Any = 1.0, slope: Any = None

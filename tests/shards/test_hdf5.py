@@ -23,7 +23,7 @@ from shards.verify import verify
 from tests.unreal_envs.rigging import official_python
 from trajectories.errors import InputError, RunError
 from trajectories.labels import LABELS
-from trajectories.motion import Motion
+from trajectories.paths.straight import Glide
 
 COLUMNS = ["heading_pitch", "heading_yaw", "pitch", "rotation_pitch", "rotation_yaw", "speed", "x", "y", "yaw", "z"]
 TIMES = (np.arange(10) - 4.5) / 30
@@ -98,7 +98,7 @@ angle, rate = st.floats(-3.1, 3.1), st.floats(-60, 60)
 
 @given(angle, st.floats(-1.5, 1.5), rate, rate, st.floats(0, 50), st.floats(-1.57, 1.57), angle)
 def test_a_row_gives_the_true_pose_by_their_rule_and_the_same_labels_back(yaw, pitch, turn, nod, speed, gaze, facing):
-    motion = Motion(yaw, pitch, turn, nod, speed, 1.5, gaze)
+    motion = Glide(yaw, pitch, turn, nod, speed, 1.5, gaze)
     poses = motion.poses(np.array([30, -4, 2]), facing, TIMES)
     order = ["x", "y", "z", "yaw", "pitch", "speed", "heading_yaw", "heading_pitch", "rotation_yaw", "rotation_pitch"]
     row = dict(zip(order, write_row(vars(motion) | {"poses": poses}, TIMES), strict=True))

@@ -32,7 +32,6 @@ def load(*assignments, **options):
         ("motion.height=-1", "motion.height: must lie between"),
         ("camera.width=1000000", "camera.width"),
         ("camera={width=4000,height=4000}", "too large"),
-        ("camera={width=2,height=2,frames=10000,fps=0.1}", "600 s at most"),
         ("clips=0", "clips: should be greater"),
         ("clips=true", "clips: expected a number"),
         ("clips=99999999", "Raise shard_size"),

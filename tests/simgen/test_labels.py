@@ -13,12 +13,12 @@ import simgen
 from shards.clip import decode
 from shards.store import Store
 from shards.tar import read_shard
-from simgen.run.worker import Worker
+from simgen.run.clip_maker import ClipMaker
 
 
 def clips(count, world="neighborhood", **overrides):
     config = simgen.load_config(world=world, overrides={key.replace("__", "."): one for key, one in overrides.items()})
-    return [clip for clip, _ in Worker(config).clips("train", range(256, 256 + count))]
+    return list(ClipMaker(config).clips("train", range(256, 256 + count)))
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +106,7 @@ def test_no_stored_depth_breaks_the_collision_rule():
 
 
 def test_a_clip_does_not_depend_on_its_neighbours_or_its_outputs():
-    (alone, _), *_ = Worker(simgen.load_config(overrides={"outputs": ["flow"]})).clips("train", range(261, 262))
+    alone, *_ = ClipMaker(simgen.load_config(overrides={"outputs": ["flow"]})).clips("train", range(261, 262))
     (among,) = (clip for clip in clips(8, None) if clip.key == alone.key)
     assert alone.info == among.info
     assert (alone.rgb == among.rgb).all()
@@ -115,7 +115,7 @@ def test_a_clip_does_not_depend_on_its_neighbours_or_its_outputs():
 @pytest.mark.parametrize(("codec", "error"), [("png", 0), ("npy", 0), ("jpg", 4)])
 def test_each_codec_stores_the_frames_as_rgb(tmp_path, codec, error):
     config = simgen.load_config(clips=1, overrides={"codec": codec, "camera": {"width": 37, "height": 21, "frames": 3}})
-    ((drawn, _),) = Worker(config).clips("train", range(1))
+    (drawn,) = ClipMaker(config).clips("train", range(1))
     (shard,) = simgen.generate(tmp_path, config).shards
     ((key, members),) = read_shard(Store(tmp_path), shard)
     (file := tmp_path / f"frames.{codec}").write_bytes(members[f"rgb.{codec}"])

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
-from simgen.config.embedded import EmbeddedEnvironment
+from simgen import Scene
 from simgen.serve import open_server
 from tests.unreal_envs.rigging import CAMERA, official_python, running
 from trajectories.errors import InputError
@@ -85,10 +85,8 @@ def served(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def embedded():
-    environment = EmbeddedEnvironment(world="neighborhood")
-    simulator = environment.open_simulator(CAMERA, ("depth",), 0)
-    simulator.enter(environment, 3)
-    return lambda pose: simulator.render(pose[None], CLEAR_NOON)
+    scene = Scene("neighborhood", 3)
+    return lambda pose: scene.render([pose], CAMERA, CLEAR_NOON, ["depth"])
 
 
 def test_it_listens_on_loopback_alone(served):

@@ -26,7 +26,7 @@ def make_corpus(folder, train=40, val=8, test=8, *, shard=16, codec="png", camer
     def clip(split, index):
         drawn = motions.sample(seed, split, index)
         rgb = drifting(drawn, camera, stream(seed, split, index))
-        info = describe(drawn, camera, poses, ("town", "wood")[index // 4 % 2], {})
+        info = describe(drawn.labels, camera, poses, ("town", "wood")[index // 4 % 2], {})
         outputs = {"depth": np.full(rgb.shape[:3], index, np.float32)} if depth else {}
         return Clip(clip_key(split, index), info, {"rgb": rgb} | outputs)
 

@@ -19,7 +19,7 @@ from train.objectives.self_motion import SIDED, SelfMotion
 from train.run.optimiser import learning_rate, orthogonalise
 from train.run.step import Stepper
 from train.settings import TrainSettings
-from trajectories.motion import Motion
+from trajectories.paths.straight import Glide
 
 
 def test_blur_is_opencvs():
@@ -40,7 +40,7 @@ def test_a_mirror_changes_the_sign_of_just_the_sided_labels():
     values = dict(zip(TARGETS, (0.2, 0.5, 0.3, 0.7, 2.0), strict=True))
     mirrored = {target: -value if target in SIDED else value for target, value in values.items()}
     one, other = (
-        Motion(**labels, height=2, gaze_pitch=0.1).poses(np.zeros(3), 0, np.linspace(-1, 1, 5))
+        Glide(**labels, height=2, gaze_pitch=0.1).poses(np.zeros(3), 0, np.linspace(-1, 1, 5))
         for labels in (values, mirrored)
     )
     np.testing.assert_allclose(np.diag([1, -1, 1, 1]) @ one @ np.diag([-1, 1, 1, 1]), other, atol=1e-12)

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from trajectories.camera import Camera
 from trajectories.errors import InputError
 from trajectories.flow import flow_from_depth, occlusion_mask
-from trajectories.motion import Motion, MotionSettings
+from trajectories.motion import MotionSettings
+from trajectories.paths.straight import Glide
 
 CAMERA = Camera(width=101, height=61, fov_deg=90, frames=2)
 COLUMNS, ROWS = np.arange(101) - 50, np.arange(61)[:, None] - 30
@@ -35,7 +36,7 @@ def test_a_step_to_the_right_and_down_moves_the_image_left_and_up():
 
 
 def test_the_sky_moves_with_turning_alone():
-    poses = Motion(0.4, 0.1, 1.5, 0, 50, 1.7, 0).poses(np.zeros(3), 1, CAMERA.times)
+    poses = Glide(0.4, 0.1, 1.5, 0, 50, 1.7, 0).poses(np.zeros(3), 1, CAMERA.times)
     flow = flow_from_depth(np.full((2, 61, 101), np.inf, np.float32), poses, CAMERA.intrinsics)
     expected = CAMERA.focal * np.tan(np.arctan(COLUMNS / CAMERA.focal) - 1.5 / CAMERA.fps) - COLUMNS
     assert np.allclose(flow[0, ..., 0], expected, atol=1e-4)

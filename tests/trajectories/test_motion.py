@@ -9,25 +9,26 @@ from scipy import stats
 from trajectories.camera import Camera
 from trajectories.collision import Collision
 from trajectories.errors import InputError
-from trajectories.motion import Motion, MotionSettings
+from trajectories.motion import MotionSettings
+from trajectories.paths.straight import Glide
 
 NORTH, EAST, DOWN = np.eye(3)
 TIMES = Camera(frames=3, fps=1).times
 
 
 def test_a_level_camera_facing_north_has_east_on_its_right():
-    pose = Motion(0, 0, 0, 0, 0, 1.5, 0).poses(np.array([1.0, 2, 3]), 0, TIMES)[1]
+    pose = Glide(0, 0, 0, 0, 0, 1.5, 0).poses(np.array([1.0, 2, 3]), 0, TIMES)[1]
     np.testing.assert_allclose(pose[:3].T, [EAST, DOWN, NORTH, [1, 2, 1.5]], atol=1e-12)
 
 
 @pytest.mark.parametrize(
     ("motion", "travel", "gaze"),
     [
-        (Motion(math.pi / 2, 0, 0, 0, 2, 1, 0), 2 * EAST, NORTH),
-        (Motion(0, math.pi / 2, 0, 0, 2, 1, 0), -2 * DOWN, NORTH),
-        (Motion(0, 0, math.pi / 2, 0, 2, 1, 0), 2 * NORTH, EAST),
-        (Motion(0, 0, 0, math.pi / 2, 2, 1, 0), 2 * NORTH, -DOWN),
-        (Motion(0, 0, 0, 0, 2, 1, math.pi / 2), -2 * DOWN, -DOWN),
+        (Glide(math.pi / 2, 0, 0, 0, 2, 1, 0), 2 * EAST, NORTH),
+        (Glide(0, math.pi / 2, 0, 0, 2, 1, 0), -2 * DOWN, NORTH),
+        (Glide(0, 0, math.pi / 2, 0, 2, 1, 0), 2 * NORTH, EAST),
+        (Glide(0, 0, 0, math.pi / 2, 2, 1, 0), 2 * NORTH, -DOWN),
+        (Glide(0, 0, 0, 0, 2, 1, math.pi / 2), -2 * DOWN, -DOWN),
     ],
     ids=["heading right", "heading up", "turning right", "turning up", "gazing up"],
 )
@@ -60,7 +61,7 @@ def test_poses_are_rigid_without_roll_and_centred_on_the_spot(seed, yaw, frames)
 )
 def test_each_family_is_drawn_in_its_keys_units(key, value, law):
     settings = MotionSettings.parse({key: value})
-    drawn = [getattr(settings.sample(index), key.removesuffix("_deg")) for index in range(600)]
+    drawn = [getattr(settings.sample(index=index), key.removesuffix("_deg")) for index in range(600)]
     assert stats.kstest(drawn, law.cdf).pvalue > 0.005
 
 

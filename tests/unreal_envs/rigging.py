@@ -18,12 +18,12 @@ from simgen.serve.settings import ServedSettings
 from tests.unreal_envs import fake
 from trajectories.camera import Camera
 from trajectories.distributions import stream
-from trajectories.motion import Motion
+from trajectories.paths.straight import Glide
 from trajectories.trajectory import Trajectory
 from unreal_envs import AirSimEnvironment, airsim_settings
 
 CAMERA = Camera(width=24, height=16, frames=4)
-MOTION = Motion(heading_yaw=0.3, heading_pitch=0.1, yaw_rate=2, pitch_rate=-0.4, speed=3, height=1.6, gaze_pitch=-0.2)
+MOTION = Glide(heading_yaw=0.3, heading_pitch=0.1, yaw_rate=2, pitch_rate=-0.4, speed=3, height=1.6, gaze_pitch=-0.2)
 YARD = {"simulator": "airsim", "map": "Yard", "length": 6, "width": 6, "settle_weather_s": 0}
 
 

@@ -11,8 +11,8 @@ from shards.clip import decode
 from shards.store import Store
 from shards.tar import read_shard
 from shards.verify import verify
+from simgen import Scene
 from simgen.config.corpus import load_config
-from simgen.config.embedded import EmbeddedEnvironment
 from simgen.config.template import init
 from simgen.run.generation import generate
 from tests.unreal_envs.fake import DIALECTS, GROUND, yard
@@ -35,9 +35,7 @@ def test_two_actors_record_the_embedded_simulators_frames_in_every_dialect(tmp_p
     keys = {"length": 60, "width": 60, "weather": True, "time_of_day": True, "conditions": {"season": "winter"}}
     tables = [one.table({"gpus": [0, 1], "restarts": 0}, name=name, **keys) for name, one in maps.items()]
     (tmp_path / "config.toml").write_text(tomli_w.dumps(configuration(*tables, clips=8, shard_size=4)))
-    environment = EmbeddedEnvironment(world="neighborhood")
-    embedded = environment.open_simulator(CAMERA, ("depth",), 0)
-    embedded.enter(environment, 0)
+    embedded = Scene("neighborhood")
 
     result = cli("generate", tmp_path / "corpus", "--config", tmp_path / "config.toml", "--workers", 2)
     assert result.returncode == 0, result.stderr
@@ -52,7 +50,7 @@ def test_two_actors_record_the_embedded_simulators_frames_in_every_dialect(tmp_p
     for clip in clips:
         hour = round(clip.info["conditions"]["hour"] * 3600) / 3600
         poses, shown = np.array(clip.info["poses"]), clip.info["conditions"] | {"hour": hour, "snow": 1, "cloud": 0.3}
-        truth = [embedded.render(pose[None], shown) for pose in poses]
+        truth = [embedded.render(pose[None], CAMERA, shown, ["depth"]) for pose in poses]
         depth = np.concatenate([one.depth for one in truth])
         assert np.abs(clip.rgb.astype(int) - np.concatenate([one.rgb for one in truth])).max() <= 1
         np.testing.assert_allclose(clip.depth, np.where(depth > 1000, np.inf, depth), rtol=1e-3)

@@ -12,7 +12,7 @@ from tests.unreal_envs.rigging import CAMERA, MOTION, attached, record, record_a
 from trajectories.camera import Camera
 from trajectories.distributions import stream
 from trajectories.errors import InputError, RunError
-from trajectories.motion import Motion
+from trajectories.paths.straight import Glide
 from unreal_envs import airsim_settings
 from unreal_envs.protocol import Weather
 from unreal_envs.simulator import AirSimSimulator
@@ -120,12 +120,12 @@ def test_standing_still_is_not_taken_for_a_frozen_picture(simulator):
     with running() as api:
         simulator.enter(attached(api, instance={"restarts": 0}), 0)
         for speed in (0, 1e-7):
-            footage = record(simulator, Motion(0, 0, 0, 0, speed, 1.5, 0).poses(SPOT, 1, CAMERA.times), {})
+            footage = record(simulator, Glide(0, 0, 0, 0, speed, 1.5, 0).poses(SPOT, 1, CAMERA.times), {})
             assert (footage.rgb == footage.rgb[0]).all()
 
 
 def test_a_colliding_path_ends_at_its_first_bad_frame(simulator):
-    poses = Motion(0, 0, 0, 0, 4.5, 1.5, 0).poses(np.array([WALL - 0.525, 0, GROUND]), 0, CAMERA.times)  # 0.75 to 0.3 m
+    poses = Glide(0, 0, 0, 0, 4.5, 1.5, 0).poses(np.array([WALL - 0.525, 0, GROUND]), 0, CAMERA.times)  # 0.75 to 0.3 m
     with running() as api:
         simulator.enter(attached(api, settle_frames=0), 0)
         api.calls.clear()

@@ -51,9 +51,9 @@ def rasterise(
         matrix = compose(camera, placed(place, time))
         first, count, first_id = items.spans[item, 0], items.spans[item, 1], items.spans[item, 2]
         for pack in range(first, first + count):
-            a = move(matrix, _corner(geometry.packs, pack, 0))
-            b = move(matrix, _corner(geometry.packs, pack, 1))
-            c = move(matrix, _corner(geometry.packs, pack, 2))
+            a = move(matrix, pack_corner(geometry.packs, pack, 0))
+            b = move(matrix, pack_corner(geometry.packs, pack, 1))
+            c = move(matrix, pack_corner(geometry.packs, pack, 2))
             boxed, box, nearest = bound(a, b, c, half_width, half_height, spacing)
             if not true_lanes(boxed):
                 continue
@@ -74,7 +74,7 @@ def rasterise(
 
 
 @inline
-def _corner(packs: np.ndarray, pack: int, corner: int) -> Vector:
+def pack_corner(packs: np.ndarray, pack: int, corner: int) -> Vector:
     start = pack * PACK + corner * 3 * LANES
     return load(packs, start), load(packs, start + LANES), load(packs, start + 2 * LANES)
 

@@ -9,8 +9,8 @@ from simgen.render.lanes import LANES, aligned, gather, load, store, to_float, t
 from simgen.render.layout import DrawList, Geometry, Target
 from simgen.render.light import Light
 from simgen.render.samples import centroid, mean_colour, shared_samples
-from simgen.render.shading import CLOUDS, shade_sky, shade_surface, surface
-from simgen.render.vectors import affine
+from simgen.render.shading import CLOUDS, from_behind, shade_sky, shade_surface, surface
+from simgen.render.vectors import Vector, affine, triple
 
 STRIP = 8  # rows of pixels whose fragments are listed together, so that the lists stay in the cache
 FLOATS, WORDS = 14, 4  # of a triangle's surface
@@ -18,11 +18,20 @@ f32, u64 = np.float32, np.uint64
 
 
 class Surfaces(NamedTuple):
-    """Each triangle's `surface`, worked out when a clip first sees it."""
+    """Each triangle's `surface`, worked out when a stretch first sees it."""
 
     slot: np.ndarray  # int32, by id: its row, or 0 if not yet seen. The last entry counts the rows
+    numbers: np.ndarray  # int32, by row: its id
+    backs: np.ndarray  # bool, by row: whether it is of the triangle's back
     floats: np.ndarray
     words: np.ndarray
+
+
+def new_surfaces(triangles: int) -> Surfaces:
+    rows = triangles + 1
+    floats, words = np.empty(rows * FLOATS, f32), np.empty(rows * WORDS, np.int32)
+    floats[:FLOATS] = words[:WORDS] = 0  # spare lanes read row 0
+    return Surfaces(np.zeros(rows, np.int32), np.empty(rows, np.int32), np.empty(rows, bool), floats, words)
 
 
 class Fragments(NamedTuple):
@@ -50,17 +59,18 @@ def resolve(
     light: Light,
     shadows: np.ndarray,
     rays: np.ndarray,
+    viewpoint: np.ndarray,
     target: Target,
     fragments: Fragments,
     image: np.ndarray,
 ) -> None:
     """Shade a multisampled target into `image`. `rays` is 12 numbers: see `shading._ray`."""
-    camera = affine(rays)
+    camera, eye = affine(rays), triple(viewpoint, 0)
     for top in range(0, target.height, STRIP):
         rows = min(STRIP, target.height - top)
         count, sky_count = _list_fragments(target, top, rows, fragments)
         for k in range(count):
-            fragments.numbers[k] = _slot(geometry, items, light, surfaces, fragments.numbers[k])
+            fragments.numbers[k] = _slot(geometry, items, light, surfaces, fragments.numbers[k], eye)
         store(fragments.numbers, count, 0)
         for start in range(0, count, LANES):
             x, y, samples = _centroid(load(fragments.codes, start), target, top)
@@ -79,6 +89,16 @@ def resolve(
             for column in range(u64(target.width)):
                 line[column, 0], line[column, 1], line[column, 2] = mean_colour(sums[column])
                 sums[column] = 0
+
+
+@kernel
+def turn_sheets(geometry: Geometry, items: DrawList, surfaces: Surfaces, light: Light, viewpoint: np.ndarray) -> None:
+    """Work out again the surfaces of the sheets that the eye has gone round."""
+    for slot in range(1, surfaces.slot[-1] + 1):
+        number = surfaces.numbers[slot]
+        back = from_behind(geometry, items, number, triple(viewpoint, 0))
+        if back != surfaces.backs[slot]:
+            _remember(geometry, items, light, surfaces, slot, number, back)
 
 
 @inline
@@ -113,17 +133,25 @@ def _append(
 
 
 @inline
-def _slot(geometry: Geometry, items: DrawList, light: Light, surfaces: Surfaces, number: int) -> int:
+def _slot(geometry: Geometry, items: DrawList, light: Light, surfaces: Surfaces, number: int, eye: Vector) -> int:
     slot = surfaces.slot[u64(number)]
     if slot == 0:
         surfaces.slot[-1] += 1
         slot = surfaces.slot[u64(number)] = surfaces.slot[-1]
-        floats, words = surface(geometry, items, light, number)
-        for k in range(FLOATS):
-            surfaces.floats[u64(slot * FLOATS + k)] = floats[k]
-        for k in range(WORDS):
-            surfaces.words[u64(slot * WORDS + k)] = words[k]
+        _remember(geometry, items, light, surfaces, slot, number, from_behind(geometry, items, number, eye))
     return slot
+
+
+@inline
+def _remember(
+    geometry: Geometry, items: DrawList, light: Light, surfaces: Surfaces, slot: int, number: int, back: bool
+) -> None:
+    floats, words = surface(geometry, items, light, number, back)
+    surfaces.numbers[u64(slot)], surfaces.backs[u64(slot)] = number, back
+    for k in range(FLOATS):
+        surfaces.floats[u64(slot * FLOATS + k)] = floats[k]
+    for k in range(WORDS):
+        surfaces.words[u64(slot * WORDS + k)] = words[k]
 
 
 @inline

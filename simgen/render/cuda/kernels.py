@@ -11,11 +11,21 @@ import numpy as np
 from numba import cuda
 
 from simgen.render.jit import cuda_kernel, inline
-from simgen.render.lanes import LANES, bits_of, floor, to_int
-from simgen.render.layout import CUT_OUT, PACK, DrawList, Geometry
+from simgen.render.lanes import bits_of, floor, to_int
+from simgen.render.layout import CUT_OUT, DrawList, Geometry
 from simgen.render.light import Light
 from simgen.render.samples import XS, YS, centroid, mean_colour, shared_samples
-from simgen.render.shading import CLOUDS, corner, find, in_blocks, shade_sky, shade_surface, surface
+from simgen.render.shading import (
+    CLOUDS,
+    corner,
+    find,
+    from_behind,
+    in_blocks,
+    kind_of,
+    shade_sky,
+    shade_surface,
+    surface,
+)
 from simgen.render.triangles import at, bound, cover, placed, set_up, sphere_in_view, uncut
 from simgen.render.vectors import Vector, affine, compose, move, triple
 
@@ -24,32 +34,35 @@ ANY_SIZE = np.float32(np.inf)
 f32 = np.float32
 
 
-class Batch(NamedTuple):
-    """Several clips' draw lists, end to end."""
+LIGHT = np.dtype([(name, f32, () if kind is Any else (3,)) for name, kind in Light.__annotations__.items()])
+VIEW = np.dtype([("matrix", f32, (12,)), ("focal", f32), ("time", f32), ("stretch", np.int32)])
+EYE = np.dtype([("rays", f32, (12,)), ("viewpoint", f32, (3,))])
+
+
+class DrawLists(NamedTuple):
+    """Those of several stretches, end to end."""
 
     places: Any
     spans: Any
     owner: Any
-    starts: Any  # int32 (clips, 2): each clip's first item and first pack
-    lights: Any  # (clips, the numbers of a Light)
-    rays: Any  # (clips, frames, 12)
+    starts: Any  # int32 (stretches, 2): each one's first item and first pack
 
 
 class Pass(NamedTuple):
-    """Some views of every clip: its frames, or its shadow maps."""
+    """Some views of every stretch: its frames, or its shadow maps."""
 
-    views: Any  # (clips, views, 14): a view matrix, its focal length and its time
-    ids: Any  # int32 (clips,): how many triangles are drawn
-    words: Any  # uint64, flat: by clip, view, row, column and sample
+    views: Any  # VIEW (views,)
+    ids: Any  # int32 (stretches,): how many triangles are drawn
+    words: Any  # uint64, flat: by view, row, column and sample
     samples: int  # in a pixel: 4, or 1 at its centre
     width: int
     height: int
 
 
 @inline
-def _items(batch: Batch, clip: int) -> DrawList:
-    item, pack = batch.starts[clip, 0], batch.starts[clip, 1]
-    return DrawList(batch.places[item:], batch.spans[item:], batch.owner[pack:])
+def _items(lists: DrawLists, stretch: int) -> DrawList:
+    item, pack = lists.starts[stretch, 0], lists.starts[stretch, 1]
+    return DrawList(lists.places[item:], lists.spans[item:], lists.owner[pack:])
 
 
 @inline
@@ -58,19 +71,17 @@ def _single(vector: Vector) -> Vector:
 
 
 @inline
-def _draw(geometry: Geometry, batch: Batch, to: Pass, task: Any, first: Any, stride: Any, largest: Any) -> bool:
+def _draw(geometry: Geometry, lists: DrawLists, to: Pass, task: Any, first: Any, stride: Any, largest: Any) -> bool:
     """Fill every `stride`th pixel of one triangle's box, or return False if it has over `largest` samples."""
-    clip, view, number = task
-    items, numbers = _items(batch, clip), to.views[clip, view]
+    view, number = task
+    seen = to.views[view]
+    items = _items(lists, seen["stretch"])
     item, triangle = find(items, number)
-    place, camera, focal, time = items.places[item], affine(numbers), numbers[12], numbers[13]
+    place, camera, focal, time = items.places[item], affine(seen["matrix"]), seen["focal"], seen["time"]
     half_width, half_height, samples = f32(to.width) * f32(0.5), f32(to.height) * f32(0.5), to.samples
     if not sphere_in_view(place, time, camera, focal, half_width, half_height)[0]:
         return True
-    matrix, kind = (
-        compose(camera, placed(place, time)),
-        geometry.packs[(triangle >> 4) * PACK + 9 * LANES + (triangle & 15)],
-    )
+    matrix, kind = (compose(camera, placed(place, time)), kind_of(geometry, triangle))
     a, b = move(matrix, corner(geometry, triangle, 0)), move(matrix, corner(geometry, triangle, 1))
     c = move(matrix, corner(geometry, triangle, 2))
     spacing = 0.25 if samples == 4 else 1.0
@@ -93,7 +104,7 @@ def _draw(geometry: Geometry, batch: Batch, to: Pass, task: Any, first: Any, str
         triangle if kind == CUT_OUT else -1,
         f32(math.sqrt(spacing)) / focal,
     )
-    start = (clip * to.views.shape[1] + view) * to.height * to.width
+    start = view * to.height * to.width
     # Floats hold a pixel's place exactly, and a GPU is much quicker with them than with 64-bit integers.
     down = floor(stride / columns)
     across, row = stride - down * columns, floor(first / columns)
@@ -130,25 +141,25 @@ def _plot(geometry: Geometry, words: Any, index: int, face: Any, x: Any, y: Any)
 
 
 @cuda_kernel
-def draw_small(geometry: Geometry, batch: Batch, to: Pass, queue: Any, queued: Any, small: int) -> None:
-    """A thread for each triangle, view and clip. Triangles with over `small` samples in their box are queued."""
-    number, view, clip = cuda.grid(3)
-    largest = f32(small)
-    while number < to.ids[clip] and not _draw(geometry, batch, to, (clip, view, number), f32(0), f32(1), largest):
+def draw_small(geometry: Geometry, lists: DrawLists, to: Pass, queue: Any, queued: Any, small: int) -> None:
+    """A thread for each triangle and view. Triangles with over `small` samples in their box are queued."""
+    number, view = cuda.grid(2)
+    largest, ids = f32(small), to.ids[to.views[view]["stretch"]]
+    while number < ids and not _draw(geometry, lists, to, (view, number), f32(0), f32(1), largest):
         slot = cuda.atomic.add(queued, 0, 1)
         if slot < len(queue):
-            queue[slot, 0], queue[slot, 1], queue[slot, 2] = clip, view, number
+            queue[slot, 0], queue[slot, 1] = view, number
             return
         largest = ANY_SIZE
 
 
 @cuda_kernel
-def draw_large(geometry: Geometry, batch: Batch, to: Pass, queue: Any, queued: Any, team: int) -> None:
+def draw_large(geometry: Geometry, lists: DrawLists, to: Pass, queue: Any, queued: Any, team: int) -> None:
     """A team of threads for each queued triangle."""
     thread = cuda.grid(1)
     for slot in range(thread // team, min(queued[0], len(queue)), cuda.gridsize(1) // team):
-        task = int(queue[slot, 0]), int(queue[slot, 1]), int(queue[slot, 2])
-        _draw(geometry, batch, to, task, f32(thread % team), f32(team), ANY_SIZE)
+        task = int(queue[slot, 0]), int(queue[slot, 1])
+        _draw(geometry, lists, to, task, f32(thread % team), f32(team), ANY_SIZE)
 
 
 @inline
@@ -161,31 +172,45 @@ def _take(words: Any, index: int) -> Any:
 
 @cuda_kernel
 def keep_shadows(maps: Pass, shadows: Any) -> None:
-    """A thread for each texel of a clip's two maps: from words to the layout that shading reads."""
-    texel, clip = cuda.grid(2)
+    """A thread for each texel of a stretch's two maps: from words to the layout that shading reads."""
+    texel, stretch = cuda.grid(2)
     if texel < shadows.shape[1]:
         index = in_blocks(texel // maps.width, maps.width * 4, 4) + in_blocks(texel % maps.width, 16, 1)
-        shadows[clip, index] = _take(maps.words, clip * shadows.shape[1] + texel)[1]
+        shadows[stretch, index] = _take(maps.words, stretch * shadows.shape[1] + texel)[1]
 
 
 @inline
 def _light(row: Any) -> Light:
-    sun, right, down, sunlight = triple(row, 0), triple(row, 3), triple(row, 6), triple(row, 9)
-    sky = triple(row, 12), triple(row, 15), triple(row, 18), triple(row, 21)
-    return Light(sun, right, down, sunlight, *sky, row[24], row[25], row[26], row[27], row[28], row[29], row[30])
+    return Light(
+        triple(row["sun"], 0),
+        triple(row["sun_right"], 0),
+        triple(row["sun_down"], 0),
+        triple(row["sunlight"], 0),
+        triple(row["skylight"], 0),
+        triple(row["zenith"], 0),
+        triple(row["horizon"], 0),
+        triple(row["clouds"], 0),
+        row["cover"],
+        row["drift"],
+        row["haze"],
+        row["season"],
+        row["near_radius"],
+        row["far_radius"],
+        row["shadow_side"],
+    )
 
 
 @cuda_kernel
-def shade(geometry: Geometry, batch: Batch, frames: Pass, shadows: Any, rgb: Any) -> None:
-    """A thread for each pixel, frame and clip. `rgb` is flat."""
-    pixel, frame, clip = cuda.grid(3)
+def shade(geometry: Geometry, lists: DrawLists, frames: Pass, eyes: Any, lights: Any, shadows: Any, rgb: Any) -> None:
+    """A thread for each pixel and frame. `rgb` is flat."""
+    pixel, frame = cuda.grid(2)
     if pixel >= frames.width * frames.height:
         return
-    index = (clip * frames.views.shape[1] + frame) * frames.width * frames.height + pixel
+    index, stretch, eye = frame * frames.width * frames.height + pixel, frames.views[frame]["stretch"], eyes[frame]
     a, b = _take(frames.words, 4 * index), _take(frames.words, 4 * index + 1)
     c, d = _take(frames.words, 4 * index + 2), _take(frames.words, 4 * index + 3)
     ids, inverse_depth = (a[0], b[0], c[0], d[0]), (a[1], b[1], c[1], d[1])
-    items, light, camera = _items(batch, clip), _light(batch.lights[clip]), affine(batch.rays[clip, frame])
+    items, light, camera = _items(lists, stretch), _light(lights[stretch]), affine(eye["rays"])
     total = done = 0
     while done != 15:
         sample = 0 if not done & 1 else 1 if not done & 2 else 2 if not done & 4 else 3
@@ -195,7 +220,10 @@ def shade(geometry: Geometry, batch: Batch, frames: Pass, shadows: Any, rgb: Any
         if ids[sample] < 0:
             colour = shade_sky(x, y, camera, light, geometry.texels, geometry.textures[0, CLOUDS])
         else:
-            floats, words = surface(geometry, items, light, ids[sample])
-            colour = shade_surface(floats, words, x, y, summed / count, camera, light, geometry.texels, shadows[clip])
+            back = from_behind(geometry, items, ids[sample], triple(eye["viewpoint"], 0))
+            floats, words = surface(geometry, items, light, ids[sample], back)
+            colour = shade_surface(
+                floats, words, x, y, summed / count, camera, light, geometry.texels, shadows[stretch]
+            )
         total, done = total + colour * to_int(count), done | covered
     rgb[3 * index], rgb[3 * index + 1], rgb[3 * index + 2] = mean_colour(total)

@@ -93,7 +93,7 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
     places = _stand(path, pieces, survey, settings)
 
     floors = _named_floors(path, pieces, settings.floor) if settings.floor else [places.points[:, None] + SPOT]
-    world = World("indoors" if places.indoors else "outdoors", floors=floors)
+    world = World("indoors" if places.indoors else "outdoors", floors=floors, ground=floors if settings.floor else [])
     for piece in pieces:
         (material,) = piece.mesh.materials
         material = replace(

@@ -1,20 +1,20 @@
 """Draws two tiny clips on the CPU and through CUDA, and saves both. `test_cuda.py` runs it in a process of its own."""
 
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 
-from simgen.render.cuda.simulator import CudaSimulator
-from simgen.render.simulator import EmbeddedSimulator
+from simgen import Scene
+from simgen.render.shot import Shot
+from simgen.simulator import EmbeddedSimulator
 from simgen.worlds.materials import BRICK, GRASS
 from simgen.worlds.mesh import Material, Model, Texture
 from simgen.worlds.shapes import box, panel
 from simgen.worlds.world import World
 from trajectories.camera import Camera
-from trajectories.collision import Collision
 from trajectories.conditions import Conditions
-from trajectories.motion import Motion
+from trajectories.paths.straight import Glide
+from trajectories.trajectory import Trajectory
 
 holes = np.full((4, 4, 4), 220, np.uint8)
 holes[::2, ::2, 3] = 0
@@ -22,21 +22,19 @@ world = World()
 world.add(box(16, 16, 1, GRASS).moved(z=-1))
 world.add(panel(2, 2.5, Material(texture=Texture(holes), repeat=2)).moved(1.5, 2.5))
 world.stand_on(world.meshes[0])
+world.add(panel(2, 2.5, Material(two_sided=True)).moved(2.5, 1.2))
 world.place(Model(box(1, 1, 2, BRICK)), [[-1.5, 3, 0], [0.3, 6, 0]], turn=[20, 50])
-parameters = {"texture_scale": 1, "texture_contrast": 1}
-environment = SimpleNamespace(
-    world="tiny", seeded=True, parameters=parameters, collision=Collision(), build=lambda seed: world
-)
 camera = Camera(width=15, height=11, frames=2, fov_deg=100)
-
-frames = {}
-for name, simulator in ("cpu", EmbeddedSimulator(camera)), ("cuda", CudaSimulator(camera)):
-    simulator.enter(environment, 0)
-    clips = [
-        simulator.render(Motion(0.3, 0.1, 1, 0.4, 3, 1.5, -0.1).poses(np.zeros(3), yaw, camera.times), drawn).rgb
-        for yaw, drawn in ((0.1, Conditions().draw(1)), (-0.3, Conditions(season="winter", fog=0.3).draw(2)))
-    ]
-    if name == "cuda":
-        simulator.finish()
-    frames[name] = clips
-np.savez(sys.argv[1], **frames)
+scene, times = Scene(world), np.array([-0.02, 0.02])
+curve = Glide(0, 0, 0.8, 0, 1.1, 1.5, -0.1, roll_rate=0.3, curvature=0.3)  # behind the sheet, and through a fade
+paths = [
+    (Glide(0.3, 0.1, 1, 0.4, 3, 1.5, -0.1), times, Conditions().draw(1)),
+    (curve, np.array([0, 2.5, 4.2]), Conditions(season="winter", fog=0.3).draw(2)),
+]
+shots = [
+    Shot(scene.world, camera, Trajectory(times, motion.poses(np.zeros(3), 0.1, times)), drawn)
+    for motion, times, drawn in paths
+]
+assert [len(list(shot.lit_stretches())) for shot in shots] == [1, 2]
+films = {device: EmbeddedSimulator(camera, (), device).film(shots) for device in ("cpu", "cuda")}
+np.savez(sys.argv[1], **{device: np.concatenate([one.rgb for one in film]) for device, film in films.items()})

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import nnls
 
+from simgen.render.shot import Shot
 from simgen.worlds.mesh import Material, Mesh
 from simgen.worlds.shapes import box, panel, quads
 from simgen.worlds.world import World
 from trajectories.camera import Camera
-from trajectories.conditions import Conditions
-from trajectories.motion import Motion
+from trajectories.paths.straight import Glide
+from trajectories.trajectory import Trajectory
 
 SOLID, SHEET = Material(), Material(two_sided=True)
 GROUND = quads([[-50, -50, 0], [50, -50, 0], [50, 50, 0], [-50, 50, 0]], SOLID)
@@ -31,14 +32,14 @@ GROUND = quads([[-50, -50, 0], [50, -50, 0], [50, 50, 0], [-50, 50, 0]], SOLID)
         pytest.param(box(1, 1, 1, SOLID).moved(30), 0, 0, -3, False, id="wholly under the ground"),
     ],
 )
-def test_paths_of_three_metres(simulator_in, obstacle, heading_yaw, heading_pitch, height, free):
-    simulator = simulator_in(World(meshes=[GROUND.moved(7, 3), obstacle]), frames=3, fps=2)
-    poses = Motion(heading_yaw, heading_pitch, 0, 0, 3, height, 0).poses(np.zeros(3), 0, Camera(frames=3, fps=2).times)
-    assert (simulator.record(poses, Conditions().draw(0)) is not None) == free
+def test_paths_of_three_metres(scene_of, obstacle, heading_yaw, heading_pitch, height, free):
+    scene = scene_of(World(meshes=[GROUND.moved(7, 3), obstacle]), frames=3, fps=2)
+    poses = Glide(heading_yaw, heading_pitch, 0, 0, 3, height, 0).poses(np.zeros(3), 0, Camera(frames=3, fps=2).times)
+    assert scene.is_clear(poses) == free
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0, 0.2, 2]))
-def test_clearance_is_the_distance_that_least_squares_finds(simulator_in, seed, length):
+def test_clearance_is_the_distance_that_least_squares_finds(scene_of, seed, length):
     rng = np.random.default_rng(seed)
     corners, ends = rng.normal(size=(3, 3)), rng.normal(size=3) + np.outer([-1, 1], rng.normal(size=3)) * length / 2
     # weights of at least 0 on the corners and the ends, each set held to a sum of 1
@@ -46,15 +47,18 @@ def test_clearance_is_the_distance_that_least_squares_finds(simulator_in, seed, 
     distance = nnls(system, [0, 0, 0, 1e4, 1e4])[1]
     poses = np.tile(np.eye(4), (2, 1, 1))
     poses[:, :3, 3] = ends[:, [1, 0, 2]] * [1, 1, -1]
-    simulator = simulator_in(World(meshes=[Mesh.of(corners, SHEET)]))
-    assert simulator.renderer.plan(simulator.world, poses).clearance(20) == pytest.approx(distance, abs=1e-3)
+    scene = scene_of(World(meshes=[Mesh.of(corners, SHEET)]))
+    shot = Shot(scene.world, Camera(), Trajectory(np.arange(2.0), poses), {})
+    assert min(stretch.clearance(20) for stretch in (*shot.stretches(), *shot.leaps())) == pytest.approx(
+        distance, abs=1e-3
+    )
 
 
-def test_spots_are_even_over_the_floors(simulator_in):
+def test_spots_are_even_over_the_floors(scene_of):
     small, large = box(1, 1, 1, SOLID).moved(-5), box(3, 1, 2, SOLID).moved(5)
-    simulator = simulator_in(World(meshes=[small, large], floors=[small.corners[8:10], large.corners[8:10]]))
+    scene = scene_of(World(meshes=[small, large], floors=[small.corners[8:10], large.corners[8:10]]))
     rng = np.random.default_rng(0)
-    north, east, down = np.transpose([simulator.draw_spot(rng) for _ in range(2000)])
+    north, east, down = np.transpose([scene.draw_spot(rng) for _ in range(2000)])
     np.testing.assert_allclose(down, np.where(east > 0, -2, -1))
     assert np.mean(east > 0) == pytest.approx(0.75, abs=0.03)
     assert (north.mean(), north.std()) == pytest.approx((0, 12**-0.5), abs=0.02)

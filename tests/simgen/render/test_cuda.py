@@ -39,13 +39,14 @@ def test_every_kernel_compiles_to_ptx(monkeypatch):
         return np.zeros((1,) * dimensions, kind)
 
     geometry, queue = pack(World()).geometry, (array(2, np.int32), array(1, np.int64), 1)
-    batch = kernels.Batch(array(2), array(2, np.int32), array(1, np.int32), array(2, np.int32), array(2), array(3))
-    views = kernels.Pass(array(3), array(1, np.int32), array(1, np.uint64), 4, 1, 1)
+    lists = kernels.DrawLists(array(2), array(2, np.int32), array(1, np.int32), array(2, np.int32))
+    views = kernels.Pass(array(1, kernels.VIEW), array(1, np.int32), array(1, np.uint64), 4, 1, 1)
+    shading = array(1, kernels.EYE), array(1, kernels.LIGHT), array(2), array(1, np.uint8)
     for kernel, arguments, instruction in (
-        (kernels.draw_small, (geometry, batch, views, *queue), "max.u64"),
-        (kernels.draw_large, (geometry, batch, views, *queue), "max.u64"),
+        (kernels.draw_small, (geometry, lists, views, *queue), "max.u64"),
+        (kernels.draw_large, (geometry, lists, views, *queue), "max.u64"),
         (kernels.keep_shadows, (views, array(2)), "st.global"),
-        (kernels.shade, (geometry, batch, views, array(2), array(1, np.uint8)), "sqrt"),
+        (kernels.shade, (geometry, lists, views, *shading), "sqrt"),
     ):
         ptx, _ = cuda.compile_ptx(kernel.py_func, tuple(map(typeof, arguments)), cc=(9, 0))
         assert ".entry" in ptx

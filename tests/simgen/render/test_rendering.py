@@ -1,4 +1,4 @@
-"""The renderer against closed-form geometry, and against Embree."""
+"""The renderer against closed-form geometry."""
 
 import math
 
@@ -7,16 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import simgen
-from simgen.render import layout
 from simgen.render.light import sun_direction
-from simgen.run.worker import Worker
 from simgen.worlds.mesh import Material, Mesh, Texture
 from simgen.worlds.shapes import blob, panel, quads
 from simgen.worlds.world import World
 from trajectories.camera import Camera
 from trajectories.conditions import Conditions
-from trajectories.motion import Motion
+from trajectories.paths.straight import Glide
 
 GREY = Material(colour=(0.5, 0.5, 0.5))
 SHEET = Material(colour=(0.5, 0.5, 0.5), two_sided=True)
@@ -28,7 +25,7 @@ def ground(material=GREY, half=500):
 
 
 def still(height, pitch=0.0, yaw=0.0, north=0.0, east=0.0):
-    return Motion(0, 0, 0, 0, 0, height, pitch).poses(np.array([north, east, 0]), yaw, np.zeros(1))
+    return Glide(0, 0, 0, 0, 0, height, pitch).poses(np.array([north, east, 0]), yaw, np.zeros(1))
 
 
 def pixel_rays(camera, pose):
@@ -45,86 +42,71 @@ def pixel_rays(camera, pose):
     st.floats(-3, 3),
     st.floats(0.05, 9),
 )
-def test_depth_of_the_ground_and_a_wall(simulator_in, width, height, fov, pitch, yaw, eye):
+def test_depth_of_the_ground_and_a_wall(scene_of, width, height, fov, pitch, yaw, eye):
     world = World(meshes=[ground(), panel(1000, 500, SHEET).moved(y=12)])
-    simulator = simulator_in(world, width=width, height=height, fov_deg=fov, frames=1)
+    scene = scene_of(world, width=width, height=height, fov_deg=fov, frames=1)
     poses = still(eye, pitch, yaw)
-    depth, rays = simulator.render(poses, NOON).depth[0], pixel_rays(simulator.renderer.camera, poses[0])
+    depth, rays = (
+        scene.render(poses, outputs="depth").depth[0],
+        pixel_rays(Camera(width=width, height=height, fov_deg=fov), poses[0]),
+    )
     inverse_depth = np.maximum(np.maximum(rays[..., 2] / eye, rays[..., 0] / 12), 0)
     inland = inverse_depth * 300 > np.linalg.norm(rays, axis=2)
     np.testing.assert_allclose(1 / depth[inland], inverse_depth[inland], rtol=2e-3)
     assert np.isposinf(depth[(rays[..., 0] < -1e-3) & (rays[..., 2] < -1e-3)]).all()
 
 
-@pytest.mark.parametrize("world", ["neighborhood", "forest"])
-def test_depth_agrees_with_embree(world):
-    from embreex import mesh_construction, rtcore_scene
-
-    config = simgen.load_config(world=world, overrides={"outputs": ["depth"], "camera": {"width": 131, "height": 77}})
-    worker = Worker(config)
-    for clip, _ in worker.clips("test", range(2, 5)):
-        simulator, poses = worker.simulators["embedded"], np.array(clip.info["poses"])
-        shot, scene = simulator.renderer.plan(simulator.world, poses), rtcore_scene.EmbreeScene(robust=True)
-        models = shot.world.geometry.packs.reshape(-1, layout.PACK_ROWS, 16)[:, :9].swapaxes(1, 2)
-        triangles = [
-            models[first : first + count].reshape(-1, 3, 3) @ matrix[:, :3].T + matrix[:, 3]
-            for matrix, (first, count, _) in zip(
-                shot.items.places[:, :12].reshape(-1, 3, 4), shot.items.spans, strict=True
-            )
-        ]
-        mesh_construction.TriangleMesh(scene, np.concatenate(triangles))
-        for frame in 0, -1:
-            rays = pixel_rays(config.camera, poses[frame]).reshape(-1, 3)[:, [1, 0, 2]] * [1, 1, -1]
-            eye = poses[frame, [1, 0, 2], 3] * [1, 1, -1] - shot.origin
-            hits = scene.run(np.tile(eye, (len(rays), 1)).astype("f4"), rays.astype("f4"), output=1)
-            traced = np.where(hits["primID"] < 0, np.inf, hits["tfar"])
-            assert np.isclose(clip.depth[frame].ravel(), traced, rtol=1e-3).mean() > 0.998
-
-
-def test_no_sample_slips_between_triangles(simulator_in):
+def test_no_sample_slips_between_triangles(scene_of):
     ball = blob(np.full(3, 40.0), Material(two_sided=True), np.random.default_rng(0), 5)
-    simulator = simulator_in(World("void", meshes=[ball]), width=300, height=300, frames=1)
+    scene = scene_of(World("void", meshes=[ball]), width=300, height=300, frames=1)
     for yaw in range(6):
-        simulator.render(still(1, yaw / 5, yaw), NOON)
-        assert (simulator.renderer.samples.ids >= 0).all()
+        scene.render(still(1, yaw / 5, yaw))
+        (renderer,) = scene._renderers.values()
+        assert (renderer.samples.ids >= 0).all()
 
 
-def test_an_edge_covers_the_share_of_a_pixel_that_it_should(simulator_in):
+def test_an_edge_covers_the_share_of_a_pixel_that_it_should(scene_of):
     """A white sheet on black, whose edge stands a known way through column 4, seen through the lens."""
     for quarters in range(5):
         sheet = panel(20, 40, Material(colour=(1.9, 1.9, 1.9))).moved(-10 + quarters / 4, 4, -20)
-        frame = simulator_in(World("void", meshes=[sheet]), width=8, height=8, fov_deg=90).render(still(0), NOON).rgb[0]
+        frame = (
+            scene_of(World("void", meshes=[sheet]), width=8, height=8, fov_deg=90)
+            .render(still(0), conditions=NOON)
+            .rgb[0]
+        )
         np.testing.assert_allclose(
             frame[3, 3:6, 1], np.convolve([255, 255, 255 * quarters / 4, 0, 0], [1, 6, 1], "valid") / 8, atol=1
         )
 
 
-def test_a_fine_texture_fades_to_its_mean_and_does_not_shimmer(simulator_in):
+def test_a_fine_texture_fades_to_its_mean_and_does_not_shimmer(scene_of):
     squares = Texture(np.kron(np.indices((2, 2, 1)).sum(axis=0) % 2 * 120 + 20, np.ones((32, 32, 3))).astype(np.uint8))
-    simulator = simulator_in(World("void", meshes=[ground(Material(texture=squares, repeat=0.5))]), fov_deg=90)
-    grey = simulator.render(Motion(0.3, 0, 0.2, 0, 2, 1.5, 0).poses(np.zeros(3), 0.4, Camera().times), NOON).rgb[..., 1]
+    scene = scene_of(World("void", meshes=[ground(Material(texture=squares, repeat=0.5))]), fov_deg=90)
+    grey = scene.render(Glide(0.3, 0, 0.2, 0, 2, 1.5, 0).poses(np.zeros(3), 0.4, Camera().times), conditions=NOON).rgb[
+        ..., 1
+    ]
     assert grey[:, -8:].std() > 25
     assert np.ptp(grey[:, 58:66]) <= 2
 
 
 @pytest.mark.parametrize("hour", [9.8, 12.5, 15])
-def test_a_shadow_falls_away_from_the_sun(simulator_in, hour):
+def test_a_shadow_falls_away_from_the_sun(scene_of, hour):
     ball = blob(np.full(3, 0.6), GREY, detail=2).moved(z=4)
-    simulator = simulator_in(World(meshes=[ground(), ball]), width=160, height=160, frames=1)
+    scene = scene_of(World(meshes=[ground(), ball]), width=160, height=160, frames=1)
     poses = still(3, -math.pi / 2)
-    grey = simulator.render(poses, NOON | {"hour": hour}).rgb[0, ..., 1]
-    rays = pixel_rays(simulator.renderer.camera, poses[0])[grey < np.median(grey) * 0.85]
+    grey = scene.render(poses, conditions=NOON | {"hour": hour}).rgb[0, ..., 1]
+    rays = pixel_rays(Camera(width=160, height=160), poses[0])[grey < np.median(grey) * 0.85]
     east, north, up = sun_direction(hour)
     np.testing.assert_allclose(3 * rays[:, :2].mean(axis=0), np.array([north, east]) * -4 / up, atol=0.15)
     assert np.sign(round(east, 6)) == np.sign(12.5 - hour)
 
 
-def test_depth_sees_through_the_holes_of_a_cut_out(simulator_in):
+def test_depth_sees_through_the_holes_of_a_cut_out(scene_of):
     image = np.full((64, 64, 4), 255, np.uint8)
     image[:, 32:, 3] = 0
     corners = panel(8, 8, SHEET).moved(4, 4).corners
     screen = Mesh.of(corners, Material(texture=Texture(image)), uv=corners[..., [0, 2]] / 8)
-    simulator = simulator_in(World(meshes=[screen]), width=32, height=32, fov_deg=90)
-    depth = simulator.render(still(4, east=4), NOON).depth[0]
+    scene = scene_of(World(meshes=[screen]), width=32, height=32, fov_deg=90)
+    depth = scene.render(still(4, east=4), outputs="depth").depth[0]
     np.testing.assert_allclose(depth[:, :16], 4, rtol=1e-5)
     assert np.isposinf(depth[:, 16:]).all()

@@ -24,7 +24,8 @@ from simgen.reports.sample import read_sample
 from simgen.reports.summary import configured, quantiles
 from trajectories.camera import Camera
 from trajectories.flow import flow_from_depth
-from trajectories.motion import Motion, MotionSettings
+from trajectories.motion import MotionSettings
+from trajectories.paths.straight import Glide
 
 TINY = Camera(width=8, height=6, frames=3)
 NASTY = "<script>alert(1)</script> $x^{$ \x1b[31m"
@@ -34,7 +35,7 @@ def synthetic(path, motions, camera=TINY, codec="png", shard_size=1000, config=N
     """A grey corpus with no more in it than an imported one has."""
     clips = []
     for index, motion in enumerate(motions):
-        info = describe(motion, camera, motion.poses(np.zeros(3), index + 2.0, camera.times), name, {}) | changed
+        info = describe(motion.labels, camera, motion.poses(np.zeros(3), index + 2.0, camera.times), name, {}) | changed
         rgb = np.full((camera.frames, camera.height, camera.width, 3), 128, np.uint8)
         clips.append(Clip(f"train-{index:09d}", info, {"rgb": rgb}))
     groups = [clips[start : start + shard_size] for start in range(0, len(clips), shard_size)]
@@ -81,7 +82,7 @@ def real(tmp_path_factory):
 def test_the_mark_is_at_the_focus_of_the_flow_in_every_frame(tmp_path, yaw):
     """Less the flow of a far scene, which is that of turning, every flow vector lies on a line through the focus."""
     camera = Camera(width=75, height=51, fov_deg=100, frames=6)
-    motion = Motion(yaw, -0.2, yaw_rate=1.5, pitch_rate=-0.6, speed=2, height=1, gaze_pitch=0.4)
+    motion = Glide(yaw, -0.2, yaw_rate=1.5, pitch_rate=-0.6, speed=2, height=1, gaze_pitch=0.4)
     (frames,) = animations(simgen.inspect(synthetic(tmp_path / "a", [motion], camera), tmp_path / "a.html").page)
     poses, depth = motion.poses(np.zeros(3), 2.0, camera.times), np.full((6, 51, 75), 4.0)
     near, far = (flow_from_depth(one, poses, camera.intrinsics) for one in (depth, depth * np.inf))
@@ -102,14 +103,14 @@ def test_the_mark_is_where_the_rendered_pixels_expand_from(real):
         points, across = np.dstack(np.meshgrid(range(96), range(64))).reshape(-1, 2), flow[:, ::-1] * [1, -1]
         across /= np.hypot(*across.T)[:, None] + 0.3
         grey = Clip(clip.key, clip.info, {"rgb": np.zeros_like(clip.rgb)})
-        mark = mark_in(footage.panels(grey, entry.direction)[1][0, 0], 96)
+        mark = mark_in(footage.panels(grey, entry.motion.headings)[1][0, 0], 96)
         misses.append(np.hypot(*(mark - np.linalg.lstsq(across, (across * points).sum(axis=1))[0])))
     assert np.median(misses) < 3  # the headings lie 10 pixels or more from the centre
 
 
 def test_a_heading_out_of_view_is_pointed_at_and_standing_still_has_none(tmp_path):
     def first_frame(name, yaw, speed):
-        corpus = synthetic(tmp_path / name, [Motion(yaw, 0, 0, 0, speed, 1, 0)])
+        corpus = synthetic(tmp_path / name, [Glide(yaw, 0, 0, 0, speed, 1, 0)])
         return animations(simgen.inspect(corpus, tmp_path / "a.html").page)[0][0]
 
     assert mark_in(first_frame("left", -1.8, 1), 8) == pytest.approx([0, 2.5], abs=0.3)
@@ -160,7 +161,7 @@ def test_a_corpus_from_elsewhere(tmp_path, codec, frames):
 
 @pytest.mark.parametrize("label", ["heading_yaw", "heading_pitch", "yaw_rate", "pitch_rate", "speed"])
 def test_a_wrong_label_is_reported(tmp_path, label):
-    motion = Motion(0.3, 0.3, 0.3, 0.3, 2, 1, 0)
+    motion = Glide(0.3, 0.3, 0.3, 0.3, 2, 1, 0)
     corpus = synthetic(tmp_path / "a", [motion], **{label: -0.3})
     assert "labels disagree with the poses" in str(simgen.inspect(corpus, tmp_path / "a.html", clips=0))
 

@@ -11,13 +11,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from simgen.render.simulator import EmbeddedSimulator
+from simgen.simulator import EmbeddedSimulator
 from simgen.worlds.mesh import Material, Model
 from simgen.worlds.shapes import box, quads
 from simgen.worlds.world import World
 
 HERE = Path()
-RECORD = EmbeddedSimulator.record
+PLAN = EmbeddedSimulator.plan
 
 
 def cued(name):
@@ -28,7 +28,7 @@ def cued(name):
     return (HERE / name).exists()
 
 
-def record(simulator, *arguments):
+def plan(simulator, *arguments):
     if cued("die"):
         os.kill(os.getpid(), signal.SIGKILL)
     if cued("fail"):
@@ -48,11 +48,11 @@ def record(simulator, *arguments):
         time.sleep(0.05)
     with suppress(FileNotFoundError):
         time.sleep(float((HERE / "dawdle").read_text() or 0.05))
-    return RECORD(simulator, *arguments)
+    return PLAN(simulator, *arguments)
 
 
 def world(rng):
-    EmbeddedSimulator.record = record
+    EmbeddedSimulator.plan = plan
     EmbeddedSimulator.close = lambda _: (HERE / f"closed-{os.getpid()}").touch()
     made = World("void")
     floor = quads([[-9, -9, 0], [9, -9, 0], [9, 9, 0], [-9, 9, 0]], Material("ground", tuple(rng.random(3))))

@@ -1,7 +1,7 @@
 import pytest
 
 import simgen
-from simgen.run.worker import Worker
+from simgen.run.clip_maker import ClipMaker
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +16,6 @@ def film():
             "outputs": ["depth", "flow", "segmentation"],
             "environments": [environment | {"collision": collision or {}}],
         }
-        return [clip for clip, _ in Worker(simgen.load_config(table)).clips("train", range(32, 32 + count))]
+        return list(ClipMaker(simgen.load_config(table)).clips("train", range(32, 32 + count)))
 
     return make

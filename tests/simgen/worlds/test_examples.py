@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import simgen
-from simgen.run.worker import Worker
+from simgen.run.clip_maker import ClipMaker
 from simgen.worlds.catalog import BUILT_IN
 from trajectories.simulator import CLASSES
 
@@ -24,7 +24,7 @@ SHOWS = {
 @pytest.mark.parametrize("name", SHOWS)
 def test_an_example_makes_what_it_says(name):
     config = simgen.load_config(EXAMPLES / f"{name}.toml", overrides={"outputs": ["depth"]})
-    for clip, _ in Worker(config).clips("train", range(32, 37)):
+    for clip in ClipMaker(config).clips("train", range(32, 37)):
         assert SHOWS[name](clip)
         assert clip.rgb.mean() > 10 and clip.rgb.mean(axis=3).std() > 12
 

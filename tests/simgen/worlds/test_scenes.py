@@ -12,10 +12,9 @@ from PIL import Image
 
 import simgen
 from simgen import InputError
-from simgen.render.simulator import EmbeddedSimulator
-from simgen.run.worker import Worker
+from simgen.run.clip_maker import ClipMaker
 from simgen.worlds import catalog
-from trajectories.camera import Camera
+from trajectories import user_function
 from trajectories.rotations import gaze_rotations
 from trajectories.simulator import CLASSES
 
@@ -55,11 +54,11 @@ def spots(path, **parameters):
 
 def look_north(path, eye=(0, 0, 1.5), **parameters):
     """A 90 degree view, 32 pixels a side."""
-    simulator = EmbeddedSimulator(Camera(width=32, height=32, fov_deg=90, frames=1), ("depth", "segmentation"))
-    simulator.enter(environment(path, **parameters), 0)
     poses = np.eye(4)[None].copy()
     poses[:, :3, :3], poses[0, :3, 3] = gaze_rotations(np.zeros(1), np.zeros(1)), (eye[1], eye[0], -eye[2])
-    footage = simulator.render(poses, NOON)
+    footage = simgen.Scene(path, 0, parameters).render(
+        poses, {"width": 32, "height": 32, "fov_deg": 90}, NOON, ("depth", "segmentation")
+    )
     return footage.rgb[0], footage.depth[0], footage.segmentation[0]
 
 
@@ -307,8 +306,8 @@ def test_a_room_made_of_one_box_is_seen_from_inside(tmp_path, inward):
     path = save(tmp_path / "room.glb", box([-4, -3, 0], [4, 3, 3], inward))
     assert np.abs(spots(path)[:, 2]).max() < 1e-4
     assert look_north(path)[1][16, 16] == pytest.approx(3)
-    with closing(Worker(simgen.load_config(world=path, overrides=SMALL | {"outputs": ["depth"]}))) as worker:
-        assert all(np.isfinite(clip.depth).all() for clip, _ in worker.clips("train", range(4)))
+    with closing(ClipMaker(simgen.load_config(world=path, overrides=SMALL | {"outputs": ["depth"]}))) as maker:
+        assert all(np.isfinite(clip.depth).all() for clip in maker.clips("train", range(4)))
 
 
 def test_spots_lie_on_hilly_ground(tmp_path):
@@ -449,9 +448,9 @@ def test_a_worker_loads_a_scene_once_among_other_worlds(poster, monkeypatch):
     worlds = [{"world": str(poster.save())}, {"world": str(poster.path), "conditions": {"fog": 0.5}}]
     poster.path.with_name("mine.py").write_text(PYTHON)
     config = {"environments": [*worlds, {"world": str(poster.path.with_name("mine.py"))}]}
-    with closing(Worker(simgen.load_config(config, overrides=SMALL))) as worker:
+    with closing(ClipMaker(simgen.load_config(config, overrides=SMALL))) as maker:
         for split in ("train", "val"):
-            assert len({clip.info["environment"] for clip, _ in worker.clips(split, range(9))}) == 3
+            assert len({clip.info["environment"] for clip in maker.clips(split, range(9))}) == 3
     assert len(built) == 1
 
 
@@ -480,7 +479,7 @@ def test_a_python_world_travels_with_its_configuration(tmp_path):
     (tmp_path / "mine.py").write_bytes(PYTHON.replace("\n", "\r\n").encode("utf-8-sig"))
     sent = pickle.dumps(simgen.load_config(world=tmp_path / "mine.py", overrides={"parameters.side": 8}))
     (tmp_path / "mine.py").unlink()
-    catalog._run.cache_clear()
+    user_function._run.cache_clear()
     assert pickle.loads(sent).environments[0].build(0).floors[0].max() == 4
 
 
@@ -488,12 +487,12 @@ def test_a_world_of_nothing_but_empty_meshes_and_models_is_all_sky(tmp_path):
     ending = "made.meshes = [slab[:0]]; made.place(Model(slab[:0]), [0, 0, 5]); return made"
     (tmp_path / "mine.py").write_text("from simgen.worlds.mesh import Model\n" + PYTHON.replace("return made", ending))
     config = simgen.load_config(world=tmp_path / "mine.py", overrides=SMALL | {"outputs": ["depth"]})
-    ((clip, _),) = Worker(config).clips("train", range(1))
+    (clip,) = ClipMaker(config).clips("train", range(1))
     assert np.isposinf(clip.depth).all()
 
 
 def test_a_python_world_and_a_scene_on_ray_workers(cli, poster, tmp_path):
-    """The file removes itself when the driver runs it, so the workers have only what they are sent."""
+    """The file removes itself when the driver runs it, so the makers have only what they are sent."""
     (tmp_path / "mine.py").write_text(PYTHON + "\nimport pathlib; pathlib.Path(__file__).unlink(missing_ok=True)")
     (tmp_path / "a.toml").write_text(
         f'environments = [{{ world = "mine.py" }}, {{ world = "{poster.save().name}" }}]\n'
@@ -537,7 +536,7 @@ def test_faults_in_a_python_world(tmp_path, text, message):
 )
 def test_other_people_s_scenes(test_data, name, parameters, classes):
     overrides = {"parameters": parameters, "outputs": ["segmentation"], "camera.frames": 2}
-    with closing(Worker(simgen.load_config(world=test_data / "scenes" / name, overrides=overrides))) as worker:
-        clips = [clip for clip, _ in worker.clips("train", range(24))]
+    with closing(ClipMaker(simgen.load_config(world=test_data / "scenes" / name, overrides=overrides))) as maker:
+        clips = list(maker.clips("train", range(24)))
     assert classes <= {CLASSES[number] for clip in clips for number in np.unique(clip.segmentation)}
     assert min((clip.segmentation > 0).mean() for clip in clips) > 0.1

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import simgen
-from simgen.run.worker import Worker
-from simgen.worlds.catalog import BUILT_IN, find_builder, parameters_of
+from simgen.run.clip_maker import ClipMaker, Tally
+from simgen.worlds.catalog import BUILT_IN, find_builder, find_world
 from trajectories.simulator import CLASSES
 
 OUTDOORS = ("neighborhood", "forest", "blocks", "mountains")
@@ -77,7 +77,7 @@ def test_a_parameter_scales_what_it_names(name, parameter, value, measure):
 def test_every_parameter_has_a_test_and_a_description():
     own = {(name, key) for name in BUILT_IN for key in list(inspect.signature(find_builder(name)).parameters)[1:]}
     assert own == {row[:2] for row in PROPORTIONAL} | TESTED_ALONE
-    assert all(parameters_of(find_builder(name)).model_fields[key].description for name, key in own)
+    assert all(find_world(name).parameters.model_fields[key].description for name, key in own)
 
 
 @pytest.mark.parametrize("snow_line", [300, 700])
@@ -107,7 +107,9 @@ def test_dots_fill_the_view_or_lie_on_a_black_plane(film):
 def test_dots_are_seldom_in_the_way(frames, most):
     """Each rejection clears dots from the path, which would be a cue to heading in a single frame."""
     config = simgen.load_config({"camera": {"width": 16, "height": 16, "frames": frames}}, world="dots")
-    assert np.mean([rejected for _, rejected in Worker(config).clips("train", range(32, 72))]) < most
+    tally = Tally()
+    clips = list(ClipMaker(config).clips("train", range(32, 72), tally))
+    assert tally.rejections.total() / len(clips) < most
 
 
 def roughness(clips):
@@ -125,7 +127,7 @@ def test_texture_parameters_change_the_look_and_not_the_shape(film, parameter, v
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_ends_of_every_range_can_be_filmed(film, name):
-    ranges = parameters_of(find_builder(name)).model_json_schema()["properties"]
+    ranges = find_world(name).parameters.model_json_schema()["properties"]
     for end in "minimum", "maximum":
         parameters = {key: limits[end] for key, limits in ranges.items() if end in limits}
         (clip,) = film(name, 1, collision={"near": 0.1}, **parameters)
@@ -149,7 +151,7 @@ def test_no_edge_of_the_world_is_in_sight(film, name):
 
 def test_no_default_clip_is_nearly_black_or_blank():
     config = simgen.load_config({"camera": {"frames": 1}}, overrides={"conditions.hour": [5, 5.5, 12.5, 19.5, 20]})
-    greys = np.array([clip.rgb[0].mean(axis=2) for clip, _ in Worker(config).clips("train", range(256, 768))])
+    greys = np.array([clip.rgb[0].mean(axis=2) for clip in ClipMaker(config).clips("train", range(256, 768))])
     assert greys.mean(axis=(1, 2)).min() > 30 and greys.mean(axis=(1, 2)).max() < 225
     assert greys.std(axis=(1, 2)).min() > 12
 

@@ -1,0 +1,180 @@
+"""A trajectory through a world, cut into stretches that each choose their detail and cast their shadows once.
+
+A short clip is one stretch. On a longer path they overlap, and each fades into the next, so that nothing pops.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from simgen.render.clearance import clearance
+from simgen.render.layout import CENTRE, RADIUS, DrawList
+from simgen.render.light import Light, light_for, shadow_side, sun_axes, sun_view
+from simgen.render.packing import Packed
+from simgen.render.selection import select
+from simgen.render.weather import falling, with_weather
+from trajectories.camera import Camera
+from trajectories.trajectory import Trajectory, distances_along
+
+FROM_NED = np.array([[0.0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])
+"""Takes north, east, down to the worlds' east, north, up, and back."""
+
+STRETCH, FADE = 4.0, 1.0  # metres of path from one stretch's start to the next one's, and that the two share
+FALL_SPEED = 3.0  # m/s: while things fall, a slower eye counts as this fast, as new ones keep coming into reach
+SHADOW_RADII = (11.0, 55.0)  # metres about a short path that the two shadow maps cover
+FIXED_RADII = (11.5, 57.5)  # on a long path: five near texels to a far one, so that both keep to one grid
+STRAIGHT = 1e-6  # metres from the chord
+ONE_VIEWPOINT = 1.0  # metres: along a straight path no longer than the paper's, sheets are lit as from its middle
+f32 = np.float32
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Some frames of a path, and what they draw. Axes are east, north, up, from `origin`; times are from `now`."""
+
+    world: Packed
+    camera: Camera
+    items: DrawList
+    origin: np.ndarray
+    now: float
+    path: Trajectory
+    half_chord: np.ndarray
+    bulge: float
+    """The most that the path strays from the segment `origin` ± `half_chord`."""
+    fade_in: np.ndarray
+    """Its share in each of its first frames. The stretch before it has the rest."""
+    fade_out: int
+    """How many of its last frames the next stretch draws too."""
+    alone: bool
+
+    @cached_property
+    def rays(self) -> np.ndarray:
+        """(T, 12): from homogeneous pixels to points."""
+        focal = self.camera.focal
+        return (self.path.poses[:, :3] / [focal, focal, 1, 1]).reshape(-1, 12).astype(f32)
+
+    @cached_property
+    def views(self) -> np.ndarray:
+        """(T, 12): from points to homogeneous pixels."""
+        turns = self.path.rotations.swapaxes(1, 2) * np.array([[self.camera.focal], [self.camera.focal], [1]])
+        return np.concatenate([turns, -turns @ self.path.poses[:, :3, 3:]], axis=2).reshape(-1, 12).astype(f32)
+
+    @cached_property
+    def viewpoints(self) -> np.ndarray:
+        """(T, 3): from where each frame decides which side of a sheet is lit."""
+        fixed = self.alone and self.bulge < STRAIGHT and 2 * math.hypot(*self.half_chord) <= ONE_VIEWPOINT
+        return (self.path.positions * (not fixed)).astype(f32)
+
+    def clearance(self, reach: float) -> float:
+        """The distance from the path to the nearest triangle, or `reach` if that is less. Inside a solid it is 0."""
+        points = np.array([-self.half_chord, self.half_chord]) if self.bulge < STRAIGHT else self.path.positions
+        box = np.array([points.min(axis=0) - reach, points.max(axis=0) + reach], f32)
+        return clearance(self.world.geometry, self.items, np.ascontiguousarray(points, f32), box, f32(reach))
+
+    def within(self, reach: float) -> "Stretch":
+        """The same, with only the items that may come so near the path."""
+        places, spans, owner = self.items
+        near = np.linalg.norm(places[:, CENTRE:RADIUS], axis=1) < places[:, RADIUS] + reach + self._extent
+        return replace(self, items=DrawList(places[near], spans[near], owner))
+
+    def lit(self, conditions: Mapping[str, Any]) -> "Lit":
+        radii = [radius + self._extent for radius in SHADOW_RADII] if self.alone else FIXED_RADII
+        light = light_for(conditions, self.world.source, radii, shadow_side(self.camera))
+        items = with_weather(self.items, self.world, conditions, self.origin, self.path, self.now)
+        return Lit(self, light, [sun_view(light, radius) for radius in (light.near_radius, light.far_radius)], items)
+
+    @property
+    def _extent(self) -> float:
+        return math.hypot(*self.half_chord) + self.bulge
+
+
+class Lit(NamedTuple):
+    """A stretch, and what conditions add to it."""
+
+    stretch: Stretch
+    light: Light
+    sun_views: list[tuple[np.ndarray, np.float32]]  # each shadow map's view and focal length
+    items: DrawList  # the stretch's, followed by whatever falls from the sky
+
+
+class Shot:
+    """Stretches are made as they are asked for, so that memory does not grow with the path."""
+
+    def __init__(self, world: Packed, camera: Camera, trajectory: Trajectory, conditions: Mapping[str, Any]) -> None:
+        self.world, self.camera, self.trajectory, self.conditions = world, camera, trajectory, conditions
+        self._path = Trajectory(trajectory.times, FROM_NED @ trajectory.poses)
+        self._travelled = distances_along(self._path.positions)
+
+    def stretches(self) -> Iterator[Stretch]:
+        """Those for depth and collisions, which do not depend on the conditions."""
+        return self._cut(self._travelled, None)
+
+    def leaps(self) -> Iterator[Stretch]:
+        """The steps from a frame to the next that lie in no one stretch."""
+        if self._travelled[-1] > STRETCH:
+            first, last = (self._travelled[:-1] // STRETCH, _first_stretch(self._travelled[1:]))
+            yield from (self._stretch(slice(frame, frame + 2)) for frame in np.flatnonzero(last > first))
+
+    def lit_stretches(self) -> Iterator[Lit]:
+        progress = self._travelled
+        if falling(self.world, self.conditions):
+            progress = np.append(0, np.cumsum(np.maximum(np.diff(progress), FALL_SPEED * np.diff(self._path.times))))
+        return (stretch.lit(self.conditions) for stretch in self._cut(progress, self.conditions["hour"]))
+
+    @cached_property
+    def _whole(self) -> Stretch:
+        return self._stretch(slice(None))
+
+    def _cut(self, progress: np.ndarray, hour: float | None) -> Iterator[Stretch]:
+        if progress[-1] <= STRETCH:
+            yield self._whole
+            return
+        for number in np.union1d(_first_stretch(progress), progress // STRETCH):
+            start = number * STRETCH
+            first, faded_in, fading, stop = np.searchsorted(
+                progress, start + np.array([0, FADE, STRETCH, STRETCH + FADE])
+            )
+            shares = (progress[first:faded_in] - start) / FADE if number else np.zeros(0)
+            if first < stop:
+                yield self._stretch(slice(first, stop), hour, shares, stop - fading)
+
+    def _stretch(
+        self, frames: slice, hour: float | None = None, fade_in: np.ndarray | None = None, fade_out: int = 0
+    ) -> Stretch:
+        times, poses = self._path.times[frames], self._path.poses[frames].copy()
+        start, end = poses[[0, -1], :3, 3]
+        origin, half_chord, now = (end + start) / 2, (end - start) / 2, float(times[0] + times[-1]) / 2
+        if hour is not None:  # on the grid of the shadow maps, so that an edge of shadow stays where it was
+            across, texel = sun_axes(hour)[1:], 2 * FIXED_RADII[1] / shadow_side(self.camera)
+            origin += (np.round(across @ origin / texel) * texel - across @ origin) @ across
+        points = poses[:, :3, 3]
+        points -= origin
+        along = (points @ half_chord / (half_chord @ half_chord + 1e-30)).clip(-1, 1)
+        bulge = float(np.linalg.norm(points - np.outer(along, half_chord), axis=1).max())
+        items = select(self.world.geometry, origin, half_chord, bulge, self.camera.focal)
+        path, shares = Trajectory(times - now, poses), np.zeros(0) if fade_in is None else fade_in
+        return Stretch(
+            self.world, self.camera, items, origin, now, path, half_chord, bulge, shares, fade_out, fade_in is None
+        )
+
+
+def _first_stretch(progress: np.ndarray) -> np.ndarray:
+    """The earlier of the one or two stretches that hold each frame."""
+    return np.maximum(progress - FADE, 0) // STRETCH
+
+
+def cross_fade(drawn: Iterable[tuple[Stretch, Iterable[np.ndarray]]]) -> Iterator[np.ndarray]:
+    """A path's frames, from those of each of its stretches."""
+    earlier: Iterator[np.ndarray] = iter(())
+    for stretch, images in drawn:
+        frames = iter(images)
+        for share in stretch.fade_in:
+            yield cv2.addWeighted(next(earlier), 1 - share, next(frames), share, 0)
+        yield from islice(frames, len(stretch.path) - len(stretch.fade_in) - stretch.fade_out)
+        earlier = frames

@@ -1,0 +1,146 @@
+"""`simgen.Scene`: a built world that answers questions about itself, and renders any poses."""
+
+import copy
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shards.fields import check_outputs
+from shards.store import Location
+from simgen.render.collisions import collides
+from simgen.render.cpu.renderer import Renderer
+from simgen.render.filming import colour_frames, film
+from simgen.render.ground import Ground
+from simgen.render.packing import pack
+from simgen.render.raycast import raycast
+from simgen.render.samples import soften
+from simgen.render.shot import FROM_NED, Shot
+from simgen.worlds.catalog import Source, find_world
+from simgen.worlds.parameters import Parameters
+from simgen.worlds.world import World
+from trajectories.camera import Camera
+from trajectories.collision import Collision
+from trajectories.conditions import Conditions
+from trajectories.errors import InputError
+from trajectories.settings import tidy
+from trajectories.simulator import Footage
+from trajectories.trajectory import Trajectory, checked_poses
+
+FAIR_DAY = {"hour": 15, "cloud": 0.3}
+SWAP = FROM_NED[:3, :3]
+
+Table = Mapping[str, Any] | None
+
+
+class Scene:
+    """A built-in world, a Python world, a scene file or a `World`, as a seed and its `parameters` make it.
+
+    Points are in metres north, east and down. Poses are camera-to-world matrices (T, 4, 4), whose columns are the
+    camera's right, down and forward, and its position. `camera`, `conditions` and `collision` are tables of those keys
+    of a configuration. One thread may use a scene at a time.
+    """
+
+    def __init__(self, world: Location | World | Source = "neighborhood", seed: int = 0, parameters: Table = None):
+        if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
+            raise InputError(f"A seed is a whole number, 0 or more, not {seed!r}.")
+        source = find_world(os.fspath(world)) if isinstance(world, str | os.PathLike) else world
+        kind = Parameters if isinstance(source, World) else source.parameters
+        values = kind.parse(parameters or {}).model_dump(mode="json")
+        built = source if isinstance(source, World) else source.build(seed, values)
+        if not any(map(len, built.floors)):
+            raise InputError("The world has no place to stand. Give it one with `world.stand_on(mesh)`.")
+        self.seed, self.world = int(seed), pack(built, values["texture_scale"], values["texture_contrast"])
+        self._ground, self._camera, self._collision = Ground(self.world), Camera(), Collision()
+        self._renderers: dict[tuple[Any, ...], Renderer] = {}
+
+    def render(
+        self, poses: ArrayLike, camera: Camera | Table = None, conditions: Table = None, outputs: Iterable[str] = ()
+    ) -> Footage:
+        """`.rgb`, and any of `.depth`, `.flow` and `.segmentation` that `outputs` names, wherever the poses are.
+
+        Conditions that are left out are those of a fair afternoon. A distribution is drawn with the scene's seed.
+        """
+        outputs = [tidy(name) for name in ([outputs] if isinstance(outputs, str) else outputs)]
+        check_outputs(outputs)
+        shot = self._shot(poses, camera, conditions)
+        shot.camera.check_clip(len(shot.trajectory))
+        if "flow" in outputs and len(shot.trajectory) < 2:
+            raise InputError('The output "flow" needs 2 poses or more.')
+        renderer = self._renderer(shot.camera)
+        return film([shot], outputs, renderer, renderer)[0]
+
+    def frames(self, poses: ArrayLike, camera: Camera | Table = None, conditions: Table = None) -> Iterator[np.ndarray]:
+        """The frames of `render`, one at a time, in memory that does not grow with their number."""
+        shot = self._shot(poses, camera, conditions)
+        return map(soften, colour_frames([shot], self._renderer(shot.camera)))
+
+    def draw_spot(self, rng: np.random.Generator) -> np.ndarray:
+        """A random point (north, east, down) on the part of the ground where clips are made."""
+        return SWAP @ self._ground.draw_spot(rng)
+
+    def ground(self, north: ArrayLike, east: ArrayLike) -> np.ndarray:
+        """The ground's height, which is minus its `down`, under any trees, roofs or things. NaN where there is none."""
+        north, east = _finite(north, east)
+        return self._ground.heights(np.column_stack([east.ravel(), north.ravel()])).reshape(north.shape)[()]
+
+    def raycast(self, origins: ArrayLike, directions: ArrayLike) -> np.ndarray:
+        """The metres along rays (..., 3) to the first surface that a camera would see, and +inf for the sky."""
+        origins, directions = _finite(origins, directions)
+        if origins.shape[-1:] != (3,) or not directions.any(axis=-1).all():
+            raise InputError("Origins and directions have the shape (..., 3), and no direction may be zero.")
+        units = directions / np.linalg.norm(directions, axis=-1, keepdims=True)
+        distances = raycast(self.world.geometry, origins.reshape(-1, 3) @ SWAP, units.reshape(-1, 3) @ SWAP)
+        return distances.reshape(origins.shape[:-1])[()]
+
+    def is_clear(self, poses: ArrayLike, camera: Camera | Table = None, collision: Table = None) -> bool:
+        """Whether the path through some poses keeps within the world, and passes the collision rule."""
+        rule = self._collision if collision is None else Collision.parse(collision)
+        return self._admits(self._shot(poses, camera, None), rule)
+
+    def for_corpus(self, camera: Camera, collision: Collision) -> Self:
+        """The same world, with a corpus's camera and collision rule as its defaults."""
+        scene = copy.copy(self)
+        scene._camera, scene._collision = camera, collision
+        return scene
+
+    def plan(self, trajectory: Trajectory, conditions: Mapping[str, Any]) -> Shot | None:
+        """For the generator, whose poses and conditions need no checking: a shot, or None if it is not clear."""
+        shot = Shot(self.world, self._camera, trajectory, conditions)
+        return shot if self._admits(shot, self._collision) else None
+
+    def _admits(self, shot: Shot, collision: Collision) -> bool:
+        inside = self._ground.contains(shot.trajectory.positions @ SWAP)
+        return inside and not collides(shot, collision, self._renderer(shot.camera))
+
+    def _shot(self, poses: ArrayLike, camera: Camera | Table, conditions: Table) -> Shot:
+        poses = checked_poses(poses)
+        if isinstance(camera, Mapping):
+            table = {tidy(key): value for key, value in camera.items()}
+            if table.get("frames", len(poses)) != len(poses):
+                raise InputError(f"camera.frames is {table['frames']}, but there are {len(poses)} poses. Leave it out.")
+            camera = Camera.parse(table | {"frames": 1})
+        elif not isinstance(camera, Camera | None):
+            raise InputError(f'camera is a table of keys, such as {{"width": 224}}, not {camera!r:.60}.')
+        camera = camera or self._camera
+        drawn = Conditions.parse(FAIR_DAY | {tidy(key): value for key, value in (conditions or {}).items()})
+        return Shot(self.world, camera, Trajectory(camera.times_of(len(poses)), poses), drawn.draw(self.seed))
+
+    def _renderer(self, camera: Camera) -> Renderer:
+        """Only the last is kept, as a large one holds hundreds of megabytes."""
+        if (key := (camera.width, camera.height, camera.focal)) not in self._renderers:
+            self._renderers.clear()
+            self._renderers[key] = Renderer(camera)
+        return self._renderers[key]
+
+
+def _finite(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, ...]:
+    try:
+        arrays = np.broadcast_arrays(np.asarray(first, float), np.asarray(second, float))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Expected two arrays of numbers whose shapes broadcast: {error}") from None
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise InputError("A coordinate is NaN or infinite.")
+    return tuple(arrays)

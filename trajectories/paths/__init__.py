@@ -1,0 +1,1 @@
+"""The ways to make a trajectory: what `motion.path` can name."""

@@ -1,0 +1,63 @@
+"""What every kind of path does. A clip's motion is drawn once, and then placed until it is clear."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from trajectories.labels import LABELS, OMEGA, measure_labels
+from trajectories.simulator import Scene
+from trajectories.trajectory import Trajectory
+
+
+class Draw(NamedTuple):
+    """Which motion of which clip. It names that motion's random streams."""
+
+    seed: int = 0
+    split: str = "train"
+    number: int = 0
+    dropped: int = 0
+    """How many of the clip's motions found no free place before this one."""
+
+    @property
+    def names(self) -> tuple[int | str, ...]:
+        return self.seed, self.split, self.number, *(("after", self.dropped) if self.dropped else ())
+
+
+class Placement(NamedTuple):
+    trajectory: Trajectory
+    known: Mapping[str, Any]
+    """Entries of the clip's JSON that poses do not show, such as `height`, and labels that are known exactly."""
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        complete = self.known.keys() >= {*LABELS, *OMEGA}
+        return ({} if complete else measure_labels(self.trajectory)) | dict(self.known)
+
+
+class Motion(ABC):
+    """What a clip keeps when a place is rejected, so that collisions do not skew the labels."""
+
+    @abstractmethod
+    def place(self, scene: Scene, rng: np.random.Generator, times: np.ndarray) -> Placement | None:
+        """The motion at a random place, or None if it cannot be made there. Collisions are checked afterwards."""
+
+
+class Path(ABC):
+    """A source of motions. It is pickled with the configuration, and so reaches every worker."""
+
+    keys: ClassVar[tuple[str, ...]]
+    """The keys of `motion` that it uses. Giving another is an error."""
+
+    name: str
+    """As `motion.path` has it. For a file, its absolute path."""
+
+    @property
+    def sha256(self) -> dict[str, str]:
+        """Of the files that it reads, by name."""
+        return {}
+
+    @abstractmethod
+    def draw(self, values: Mapping[str, float], draw: Draw) -> Motion:
+        """`values` has a number for each of its distributions, in SI units and named without `_deg`."""
