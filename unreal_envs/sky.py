@@ -12,7 +12,7 @@ import numpy as np
 from trajectories.conditions import Conditions
 from trajectories.distributions import stream
 from trajectories.errors import InputError
-from trajectories.motion import gaze_rotations
+from trajectories.rotations import gaze_rotations
 from unreal_envs.capture import Rig
 from unreal_envs.conditions import SOLAR_NOON, WEATHER_KEYS, to_moment, to_weather
 from unreal_envs.probes import find_ground
