@@ -45,6 +45,8 @@ ENTRIES = {
     "omega_y": ("rad/s", "Turning about the camera's own y axis. Turning right is positive"),
     "omega_z": ("rad/s", "Turning about the camera's own z axis. Rolling clockwise is positive"),
     "height": ("m", "Height of the eye above the ground"),
+    "recording": ("", "Only for a recorded path: the name of its file"),
+    "recording_start": ("s", "Only for a recorded path: the file's time at the first frame"),
     "fps": ("1/s", "Frame rate"),
     "intrinsics": ("pixels", "The camera matrix, 3 x 3"),
     "poses": ("m", "A camera-to-world matrix, 4 x 4, for each frame"),

@@ -19,6 +19,7 @@ _HOMES = {
     "inspect": "simgen.reports.inspection",
     "load_config": "simgen.config.corpus",
     "preview": "simgen.reports.contact_sheet",
+    "render_video": "simgen.film",
     "verify": "shards.verify",
 }
 __all__ = list(_HOMES)

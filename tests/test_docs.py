@@ -39,6 +39,7 @@ STAND_INS = {"RUN": "run", "MODEL": "run", "CORPUS": "corpus", "NAME": "layer2"}
 TINY = {"camera.width": 32, "camera.height": 32}
 SCALED_DOWN = {
     "preview": "--clips 1",
+    "render": "--duration 0.1 --set camera.width=32 --set camera.height=32",
     "train": "--set epochs=1 --set workers=1",
     "probe": "--layer layer1 --set frames=8 --set radius=8 --set directions=8 --set flow_draws=1",
     "align": "--layer layer2 --scale 0.25",
@@ -101,6 +102,8 @@ def readers_folder(tmp_path_factory):
     for frame in movie(12):
         video.write(frame)
     video.release()
+    walk = [[time, 0, time / 10, 1.6, -(0.5**0.5), 0, 0, 0.5**0.5] for time in np.arange(0, 5, 0.02)]
+    np.savetxt(folder / "walk.txt", walk, header="timestamp tx ty tz qx qy qz qw")
     with h5py.File(folder / "recordings.h5", "w") as file:
         file.update(movie=movie(100), responses=rng.random((100, 2)), fps=30)
     (folder / "photos").mkdir()

@@ -5,6 +5,7 @@ import pathlib
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import (
     Field,
     ModelWrapValidatorHandler,
@@ -19,6 +20,8 @@ from trajectories.errors import InputError, suggest
 from trajectories.paths.base import Draw, Motion, Path
 from trajectories.paths.python import PythonPath
 from trajectories.paths.straight import Straight
+from trajectories.recordings.replay import Replay
+from trajectories.recordings.settings import RecordingSettings
 from trajectories.settings import tidy
 
 BUILT_IN_PATHS: dict[str, Path] = {path.name: path for path in [Straight()]}
@@ -57,6 +60,7 @@ class MotionSettings(Drawn):
         ZERO, description="Of the path seen from above, in 1/m, positive to the right"
     )
     parameters: dict[str, Any] = Field({}, description="A Python path's own")
+    recording: RecordingSettings = RecordingSettings()
 
     _path: Path = PrivateAttr()
 
@@ -87,9 +91,22 @@ class MotionSettings(Drawn):
         if not (self.path and file.exists()):
             hint = f"there is no file {file.absolute()}" if file.suffix else suggest(tidy(self.path), BUILT_IN_PATHS)
             raise InputError(f"unknown path {self.path!r}: {hint}")
-        if file.suffix.lower() != ".py":
-            raise InputError(f"cannot read {file}")
-        return PythonPath.read(file.parent.resolve() / file.name, self.parameters)
+        if file.is_dir():
+            return Replay.read(file.resolve(), self.recording)
+        file = file.parent.resolve() / file.name
+        if file.suffix.lower() == ".py":
+            return PythonPath.read(file, self.parameters)
+        return Replay.read(file, self.recording)
+
+    @property
+    def source(self) -> Path:
+        return self._path
+
+    def for_corpus(self, shares: Mapping[str, float], times: np.ndarray) -> Self:
+        """The same, with any recording divided among the splits."""
+        settings = self.model_copy()
+        settings._path = self._path.for_corpus(shares, times)
+        return settings
 
     @model_serializer(mode="wrap")
     def _dump_used_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 SECTIONS = {
-    "Make a corpus": ("generate", "preview", "init", "inspect", "verify"),
+    "Make a corpus": ("generate", "preview", "render", "init", "inspect", "verify"),
     "Train and measure a model": ("train", "evaluate", "probe", "features", "align", "consistency"),
     "Work with other tools": ("import", "export", "serve"),
 }

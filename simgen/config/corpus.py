@@ -42,6 +42,11 @@ class Splits(Settings):
             raise ValueError(f"val and test are shares of the corpus, but add up to {self.val + self.test:g}")
         return self
 
+    @property
+    def shares(self) -> dict[str, float]:
+        train = 1 - Fraction(str(self.val)) - Fraction(str(self.test))
+        return {"train": float(train), "val": self.val, "test": self.test}
+
     def counts(self, clips: int) -> dict[Split, int]:
         """Clips by split. No count ever falls as `clips` grows, so any corpus can be extended."""
         val_share, test_share = Fraction(str(self.val)), Fraction(str(self.test))
@@ -102,6 +107,7 @@ class Config(Settings):
         for name in self.outputs:
             if self.camera.frames <= (fewer := FIELDS[name].fewer_frames):
                 raise ValueError(f'The output "{name}" needs camera.frames to be {fewer + 1} or more.')
+        vars(self).update(motion=self.motion.for_corpus(self.splits.shares, self.camera.times))
         return self
 
     def clip_bytes(self) -> int:

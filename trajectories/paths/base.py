@@ -58,6 +58,10 @@ class Path(ABC):
         """Of the files that it reads, by name."""
         return {}
 
+    def for_corpus(self, shares: Mapping[str, float], times: np.ndarray) -> "Path":
+        """The path for splits with these shares of the clips, and for these frame times. It may refuse them."""
+        return self
+
     @abstractmethod
     def draw(self, values: Mapping[str, float], draw: Draw) -> Motion:
         """`values` has a number for each of its distributions, in SI units and named without `_deg`."""
