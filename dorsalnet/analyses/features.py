@@ -53,8 +53,8 @@ def save_features(
     There is a row for each frame at the model's rate, or the mean of each `bin_seconds`; `time` is when it starts.
     `size` (height, width) replaces the model's, and `fps` the video's own rate.
     """
-    subject, readout, out = Subject(model, layers), _readout(pool), Path(out)
-    source = video if isinstance(video, np.ndarray) else Path(video)
+    subject, readout, out = Subject(model, layers), _readout(pool), Path(out).expanduser()
+    source = Path(video).expanduser() if isinstance(video, str | os.PathLike) else np.asarray(video)
     subject.size = size or subject.size
     check_size(subject.size)
     _check_destination(out, source)

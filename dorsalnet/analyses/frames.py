@@ -37,10 +37,13 @@ def check_size(size: tuple[int, int]) -> None:
         raise InputError(f"The input would be {size[1]}x{size[0]}. It must be from 8x8 up to {MAX_PIXELS:,} pixels.")
 
 
-def fit_frame(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """A frame as float (height, width, 3), cropped about its centre: stretching it would bend directions of motion."""
-    zoom = max(size[0] / frame.shape[0], size[1] / frame.shape[1])
-    height, width = (max(1, round(side / zoom)) for side in size)
+def fit_frame(frame: np.ndarray, size: tuple[int, int], aspect: float = 1.0) -> np.ndarray:
+    """A frame as float (height, width, 3), cropped about its centre: stretching it would bend directions of motion.
+
+    `aspect` is the width of the frame's pixels over their height.
+    """
+    zoom = max(size[0] / frame.shape[0], size[1] / (frame.shape[1] * aspect))
+    height, width = max(1, round(size[0] / zoom)), max(1, round(size[1] / (zoom * aspect)))
     top, left = (frame.shape[0] - height) // 2, (frame.shape[1] - width) // 2
     kept = frame[top : top + height, left : left + width]
     kept = np.ascontiguousarray(kept, np.uint8 if kept.dtype == np.uint8 else np.float32)

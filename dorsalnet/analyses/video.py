@@ -1,4 +1,4 @@
-"""Reading a video file or an array of frames at a model's size and rate, one frame at a time."""
+"""Reading a video file, numbered images or an array of frames at a model's size and rate, one frame at a time."""
 
 import itertools
 import logging
@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from dorsalnet.analyses.arrays import SUFFIXES, open_arrays, scalar
 from dorsalnet.analyses.frames import check_frames, fit_frame
+from dorsalnet.analyses.numbered_images import find_images, is_sequence, read_images
+from dorsalnet.analyses.video_file import VideoFile
 from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -32,31 +33,36 @@ class Video:
 def open_video(
     source: Path | np.ndarray, size: tuple[int, int], fps: float | None, usual_fps: float
 ) -> Iterator[Video]:
-    """Frames of `size`. `fps` overrides the source's own rate, and `usual_fps` serves for an array that has none."""
+    """Frames of `size`. `fps` overrides the source's own rate, and `usual_fps` serves for a source that has none."""
     if fps is not None and not 0.01 <= fps <= 100_000:
         raise InputError(f"A frame rate must be between 0.01 and 100,000, not {fps}.")
+
+    def chosen_rate(stated: float | None) -> float:
+        if fps is None and stated is None:
+            log.warning("%s states no frame rate, so it is taken to be %g. Set another with --fps.", source, usual_fps)
+        return fps or (usual_fps if stated is None else stated)
+
     if isinstance(source, np.ndarray):
         yield _from_array(source, "The array", size, fps or usual_fps)
+    elif is_sequence(source):
+        files, rate = find_images(source), chosen_rate(None)
+        frames = ((place / rate, fit_frame(pixels, size)) for place, pixels in read_images(files))
+        yield Video(frames, (max(files) + 1) / rate)
     elif source.suffix.lower() in SUFFIXES:
         with open_arrays(source) as arrays:
             movies = ["movie"] if "movie" in arrays else [name for name in arrays if len(arrays[name].shape) > 2]
             if len(movies) != 1:
                 raise InputError(f"{source} holds {', '.join(arrays) or 'nothing'}. Name the frames `movie`.")
-            if fps is None and "fps" not in arrays:
-                log.warning(
-                    "%s states no frame rate, so it is taken to be %g. Set another with --fps.", source, usual_fps
-                )
-            rate = fps or (scalar(arrays, "fps") if "fps" in arrays else usual_fps)
+            rate = chosen_rate(scalar(arrays, "fps") if "fps" in arrays and not fps else None)
             yield _from_array(arrays[movies[0]], str(source), size, rate)
+    elif source.is_file():
+        with VideoFile(source) as file:
+            rate = chosen_rate(file.fps)
+            decoded = file.frames(rate, stamped=fps is None)
+            frames = ((seconds, fit_frame(pixels, size, aspect)) for seconds, pixels, aspect in decoded)
+            yield Video(frames, file.seconds * (file.fps or rate) / rate)
     else:
-        if not source.is_file():
-            raise InputError(f"There is no file {source}.")
-        capture = cv2.VideoCapture(str(source.resolve()), cv2.CAP_FFMPEG)
-        try:
-            seconds = capture.get(cv2.CAP_PROP_FRAME_COUNT) / (fps or capture.get(cv2.CAP_PROP_FPS) or usual_fps)
-            yield Video(_decode(capture, source, size, fps), max(0, seconds))
-        finally:
-            capture.release()
+        raise InputError(f"There is no file {source}.")
 
 
 def resample(frames: Iterable[tuple[float, np.ndarray]], fps: float) -> Iterator[np.ndarray]:
@@ -80,22 +86,3 @@ def _from_array(movie: Any, name: str, size: tuple[int, int], fps: float) -> Vid
     step = max(1, BLOCK_PIXELS // int(np.prod(movie.shape[1:])))
     frames = itertools.chain.from_iterable(movie[start : start + step] for start in range(0, len(movie), step))
     return Video(((index / fps, fit_frame(frame, size)) for index, frame in enumerate(frames)), len(movie) / fps)
-
-
-def _decode(capture: cv2.VideoCapture, path: Path, size: tuple[int, int], fps: float | None) -> Timed:
-    """Frames are placed by their own time stamps, since phones record at a varying rate."""
-    rate = fps or capture.get(cv2.CAP_PROP_FPS)
-    count, first, seconds = 0, 0.0, 0.0
-    while (frame := capture.read()[1]) is not None:
-        stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        if count == 0:
-            first = stamp
-        else:  # a raw stream has no stamps
-            seconds = stamp - first if fps is None and stamp - first > seconds else seconds + 1 / rate
-        count += 1
-        yield seconds, fit_frame(frame, size)[..., ::-1]
-    if not count:
-        raise InputError(f"{path} is not a video that can be decoded. Convert it, for example to H.264 in .mp4.")
-    promised = capture.get(cv2.CAP_PROP_FRAME_COUNT)
-    if max(count, seconds * rate + 1) < 0.98 * promised - 1:
-        log.warning("%s ends after %d of the %d frames that its header states. Is it cut short?", path, count, promised)

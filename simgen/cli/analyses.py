@@ -82,7 +82,10 @@ def probe(
 @app.command()
 def features(
     model: ModelName,
-    video: Annotated[Path, typer.Argument(metavar="VIDEO", help="A video, or frames in .npy, .npz, .h5 or .mat.")],
+    video: Annotated[
+        Path,
+        typer.Argument(metavar="VIDEO", help="A video, a folder or pattern of images, or a file of arrays."),
+    ],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A .npz, .h5 or .mat file.")],
     layers: Layers = None,
     pool: Annotated[
