@@ -1,13 +1,16 @@
 """Behavioural consistency, i2n (Rajalingham et al., 2018): does a model find the same images hard as subjects do?"""
 
 import csv
+import io
+import itertools
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import charset_normalizer
 import numpy as np
 from scipy.special import ndtri
 
@@ -16,6 +19,8 @@ from trajectories.errors import InputError
 COLUMNS = ("image", "distractor", "choice")
 MAX_D_PRIME = 5.0
 HALVINGS = 10
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # those in which Excel saves
+MAX_TITLE_LINES = 20
 
 
 class Trials(NamedTuple):
@@ -117,7 +122,7 @@ def read_trials(
         raise InputError("Some images share a key, so a trial cannot name one. Give each image a key of its own.")
 
     def trial(row: dict[str, str]) -> tuple[int, int, bool]:
-        image, *names = (row[column].strip() for column in COLUMNS)
+        image, *names = (row[column] for column in COLUMNS)
         if image not in images or truth[images[image]] < 0:
             raise ValueError(f"the split has no labelled image {image!r:.80}. Its keys look like {keys[0]!r}")
         for name in names:
@@ -130,19 +135,38 @@ def read_trials(
             raise ValueError(f"the choice {names[1]!r} is neither the image's class ({right}) nor the distractor")
         return images[image], distractor, choice == distractor
 
-    try:
-        with Path(path).expanduser().open(encoding="utf-8-sig", newline="") as file:
-            rows = csv.DictReader(file, restval="", skipinitialspace=True)
-            rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
-            if any(rows.fieldnames.count(column) != 1 for column in COLUMNS):
-                raise ValueError(f"expected the columns {', '.join(COLUMNS)}, once each and separated by commas")
-            found = [trial(row) for row in rows if any(row[column].strip() for column in COLUMNS)]
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
-    except (ValueError, csv.Error) as error:
-        raise InputError(f"{path}, line {max(rows.line_num, 1)}: {error}.") from None
+    found = []
+    for line, row in _rows(Path(path).expanduser()):
+        try:
+            found.append(trial(row))
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}.") from None
     if not found:
         raise InputError(f"{path} has no trials below its header.")
     return Trials(*map(np.array, zip(*found, strict=True)))
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """The line number and the cells of each row that is below the header and is not empty."""
+    try:
+        text = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=1).best()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if text is None:
+        raise InputError(f"{path} is not text. Save it as CSV.")
+    for delimiter in ",;\t":
+        rows = csv.reader(io.StringIO(str(text), newline=""), delimiter=delimiter, skipinitialspace=True)
+        try:
+            for cells in itertools.islice(rows, MAX_TITLE_LINES):
+                header = [cell.strip().lower() for cell in cells]
+                if all(header.count(column) == 1 for column in COLUMNS):
+                    for cells in rows:
+                        row = dict.fromkeys(COLUMNS, "") | dict(zip(header, map(str.strip, cells), strict=False))
+                        if any(row[column] for column in COLUMNS):
+                            yield rows.line_num, row
+                    return
+        except csv.Error as error:
+            raise InputError(f"{path}, line {rows.line_num}: {error}.") from None
+    raise InputError(
+        f"{path}, line 1: expected the columns {', '.join(COLUMNS)}, once each, between commas, semicolons or tabs."
+    )

@@ -1,7 +1,7 @@
 """Measuring any model that returns named layers: its tuning, its features, and its likeness to recorded neurons."""
 
 from dorsalnet.analyses.alignment.align import Alignment, align, compare
-from dorsalnet.analyses.alignment.layouts import open_recordings
+from dorsalnet.analyses.alignment.files import open_recordings
 from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.baselines import open_model
 from dorsalnet.analyses.features import save_features

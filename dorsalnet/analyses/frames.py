@@ -12,23 +12,28 @@ MAX_PIXELS = 500_000  # in a frame of a model's input
 SCAN_PIXELS = 2**24
 
 
-def check_frames(frames: Any, what: str, leading: tuple[str, ...] = ("frames",)) -> None:
-    """Refuse an array that is not (*leading, height, width), grey or RGB, with values from 0 to 255."""
+def check_frames(
+    frames: Any, what: str, leading: tuple[str, ...] = ("frames",), pixel_range: tuple[float, float] | None = None
+) -> None:
+    """Refuse an array that is not (*leading, height, width), grey or RGB, with values in `pixel_range` or 0 to 255."""
     shape, axes = tuple(frames.shape), len(leading) + 2
     if not (len(shape) >= axes and shape[axes:] in ((), (1,), (3,)) and min(shape) > 0 and shape[axes - 1] > 4):
         names = ", ".join(leading)
         raise InputError(f"{what} has the shape {shape}, not ({names}, height, width) or ({names}, height, width, 3).")
-    if frames.dtype == np.uint8:
+    if frames.dtype == np.uint8 and not pixel_range:
         return
-    if frames.dtype.kind not in "iuf":
+    if frames.dtype.kind not in ("biuf" if pixel_range else "iuf"):
         raise InputError(f"{what} holds {frames.dtype}, not pixels from 0 to 255. Save it as uint8.")
     step = max(1, SCAN_PIXELS // math.prod(shape[1:]))
     blocks = (np.asarray(frames[start : start + step]) for start in range(0, len(frames), step))
-    ends = np.array([(block.min(), block.max()) for block in blocks])
-    if not (ends.min() >= 0 and 1 < ends.max() <= 255):
+    ends = np.array([(block.min(), block.max()) for block in blocks], float)
+    if pixel_range:
+        if not pixel_range[0] <= ends.min() < ends.max() <= pixel_range[1]:
+            raise InputError(f"{what} runs from {ends.min():g} to {ends.max():g}, not within the range {pixel_range}.")
+    elif not (ends.min() >= 0 and 1 < ends.max() <= 255):
         raise InputError(
             f"{what} runs from {ends.min():g} to {ends.max():g}, but pixels run from 0 (black) to 255 (white). "
-            "Rescale it and save it as uint8."
+            "Rescale it and save it as uint8, or give align a --pixel-range."
         )
 
 

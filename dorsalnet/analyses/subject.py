@@ -40,12 +40,15 @@ class Subject:
         self._asked = [names] if isinstance(names, str) else list(names or [])
 
     @cached_property
+    def all_names(self) -> list[str]:
+        with torch.no_grad():
+            return list(self._run(torch.full((1, 10, *self.size, 3), GREY), None))
+
+    @cached_property
     def names(self) -> list[str]:
         """The layers that were asked for, or else all, in the model's order."""
-        with torch.no_grad():
-            known = list(self._run(torch.full((1, 10, *self.size, 3), GREY), None))
-        check_names(self._asked, known)
-        return [name for name in known if name in self._asked or not self._asked]
+        check_names(self._asked, self.all_names)
+        return [name for name in self.all_names if name in self._asked or not self._asked]
 
     def layers(self, clips: Tensor | np.ndarray, names: list[str] | None = None) -> dict[str, Tensor]:
         """The layers' responses. Gradients pass through them."""

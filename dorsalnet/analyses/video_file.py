@@ -54,7 +54,7 @@ class VideoFile:
             if count == 0:
                 first = stamp or 0.0
                 if (data := frame.side_data.get("DISPLAYMATRIX")) is not None:
-                    matrix = np.frombuffer(data, np.int32).reshape(3, 3)[:2, :2]
+                    matrix = np.frombuffer(bytes(data), np.int32).reshape(3, 3)[:2, :2]
             else:
                 seconds = stamp - first if stamp is not None and stamp - first > seconds else seconds + 1 / fps
             count += 1

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -125,7 +125,7 @@ def features(
 def align(
     models: Annotated[list[str], typer.Argument(metavar="MODEL...", help=f"{MODELS} Several are compared.")],
     recordings: Annotated[
-        Path, typer.Argument(metavar="RECORDINGS", help="A .h5, .npz or .mat file, or a folder of them.")
+        Path, typer.Argument(metavar="RECORDINGS", help="A .h5, .npz, .mat or .nwb file, or a folder of them.")
     ],
     out: Folder,
     fit: Annotated[str, typer.Option(metavar="NAME", help="ridge, boosting or factorised.")] = "ridge",
@@ -134,16 +134,45 @@ def align(
         list[float] | None,
         typer.Option("--scale", metavar="FACTOR", help="Resize the input. Repeatable; the paper tried 0.66 and 1.5."),
     ] = None,
+    arrays: Annotated[
+        list[str] | None,
+        typer.Option("--array", metavar="ROLE=NAME", help="The file's name for movie, responses or another array."),
+    ] = None,
+    axes: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE=AXES", help="An array's order, such as responses=neurons,samples,repeats."),
+    ] = None,
+    fps: Annotated[float | None, typer.Option(metavar="RATE", help="The movie's frame rate.")] = None,
+    delay: Annotated[int | None, typer.Option(metavar="FRAMES", help="How late the responses are.")] = None,
+    interval: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Between slow responses, such as a scanner's TR.")
+    ] = None,
+    lags: Annotated[
+        str | None, typer.Option(metavar="N,N,...", help="The earlier intervals that predict a slow response.")
+    ] = None,
+    pixel_range: Annotated[
+        str | None, typer.Option(metavar="BLACK,WHITE", help="The stimulus's values. [default: 0,255]")
+    ] = None,
+    window: Annotated[
+        str | None, typer.Option(metavar="START,STOP", help="In NWB, when to count spikes, in seconds from each onset.")
+    ] = None,
     device: Device = "auto",
 ) -> None:
-    """Predict recorded neurons from each layer of some models."""
+    """Predict recorded neurons from each layer of some models.
+
+    --array and --axes are repeatable. With them, a lab's file needs no converting.
+    """
     _prepare()
     from dorsalnet import analyses
     from simgen.reports import folder
     from simgen.reports.alignment import NEURONS_FILE, write_alignment
 
     networks = {model: _open(model, device) for model in models}
-    with analyses.open_recordings(recordings) as sessions:
+    lists = {"lags": lags, "pixel_range": pixel_range, "window": window}
+    layout: dict[str, Any] = {"arrays": _by_role("--array", arrays), "axes": _by_role("--axes", axes)}
+    layout |= {"fps": fps, "delay": delay, "interval": interval}
+    layout |= {name: _names([text]) for name, text in lists.items() if text is not None}
+    with analyses.open_recordings(recordings, **layout) as sessions:
         folder.claim(out, "align", NEURONS_FILE)
         results = analyses.compare(networks, sessions, fit=fit, layers=_names(layers), scales=scales or [1])
     write_alignment(results, out, str(recordings))
@@ -170,6 +199,16 @@ def _open(model: str, device: str) -> "nn.Module":
 def _names(layers: list[str] | None) -> list[str]:
     """`--layer a,b` is taken as `--layer a --layer b`."""
     return [name.strip() for names in layers or [] for name in names.split(",") if name.strip()]
+
+
+def _by_role(option: str, assignments: list[str] | None) -> dict[str, str]:
+    found = {}
+    for assignment in assignments or []:
+        role, _, value = assignment.partition("=")
+        if not value or (role := role.strip().lower()) in found:
+            raise InputError(f"{option} takes ROLE=VALUE, once for each role, not {assignment!r}.")
+        found[role] = value
+    return found
 
 
 def _print_table(head: list[str], rows: list[list]) -> None:

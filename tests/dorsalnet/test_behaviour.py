@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from dorsalnet.behaviour import Trials, correlation, d_primes, i2n, model_errors, normalised
+from dorsalnet.behaviour import Trials, correlation, d_primes, i2n, model_errors, normalised, read_trials
 
 TRUTH = np.array([0, 0, 1, 1])
 
@@ -34,3 +34,12 @@ def test_the_observers_own_probabilities_score_1_however_noisy_the_trials(repeat
     assert result.score == pytest.approx(1, abs=0.1) and result.score == result.raw / result.ceiling**0.5
     assert (result.ceiling < 0.5) == (repeats == 30) and (result.trials, result.images) == (800 * repeats, 200)
     assert abs(i2n(other, truth, trials).score) < 0.15 and i2n(np.full((200, 5), 0.2), truth, trials).score == 0
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_trials_are_read_as_excel_saves_them(tmp_path, delimiter, encoding):
+    text = 'Session 1\r\nImage,Distractor,Choice,RT\r\nété,bête,bête,"0.5"\r\n,,,\r\nb,chat,bête,1\r\n'
+    (tmp_path / "trials.csv").write_bytes(text.replace(",", delimiter).encode(encoding))
+    trials = read_trials(tmp_path / "trials.csv", ["été", "b"], np.array([0, 1]), {"chat": 0, "bête": 1})
+    assert [column.tolist() for column in trials] == [[0, 1], [1, 0], [True, False]]

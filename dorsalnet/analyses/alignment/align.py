@@ -22,7 +22,7 @@ from trajectories.errors import InputError
 log = logging.getLogger(__name__)
 
 FEW_TESTS = 30
-LEAST_VALIDATION = 0.01**2  # R squared; a neuron that no layer predicts better has no best layer
+MIN_VALIDATION = 0.01**2  # R squared; a neuron that no layer predicts better has no best layer
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Alignment:
     fit: str
     size: tuple[int, int]
     layers: list[str]
+    all_layers: list[str]  # the model's, among which depth is counted
     neurons: list[str]
     best_layer: str
     test_samples: int  # of the `Recordings` that has fewest
@@ -49,10 +50,11 @@ class Alignment:
     def neuron_layers(self) -> np.ndarray:
         """The index of each neuron's own best layer, or -1."""
         validation = np.nan_to_num(self.validation, nan=-1)
-        return np.where(validation.max(0) > LEAST_VALIDATION, validation.argmax(0), -1)
+        return np.where(validation.max(0) > MIN_VALIDATION, validation.argmax(0), -1)
 
     def summary(self) -> dict[str, Any]:
-        depths = self.neuron_layers[self.neuron_layers >= 0]
+        best = self.neuron_layers[self.neuron_layers >= 0]
+        depths = np.array([self.all_layers.index(name) for name in self.layers])[best]
         return {
             "fit": self.fit,
             "size": {"height": self.size[0], "width": self.size[1]},
@@ -65,12 +67,13 @@ class Alignment:
                 "mean": scores.mean_and_error(depths)[0],
                 "interval": scores.bootstrap_interval(depths),
                 "neurons": len(depths),
+                "all_layers_fitted": self.layers == self.all_layers,
             },
             "layers": {
                 name: self._figures(self.layer_r[index])
                 | {
                     "validation": scores.mean_and_error(self.validation[index])[0],
-                    "best_for": int((depths == index).sum()),
+                    "best_for": int((best == index).sum()),
                 }
                 for index, name in enumerate(self.layers)
             },
@@ -90,9 +93,11 @@ def align(
     scale: float = 1.0,
 ) -> Alignment:
     """Fit every neuron from every layer by "ridge", "boosting" or "factorised", at `scale` times the model's size."""
-    sessions = [recordings] if isinstance(recordings, Recordings) else list(recordings)
+    sessions = list(recordings) if isinstance(recordings, Iterable) else [recordings]
     if (fit := fit.strip().lower().replace("factorized", "factorised")) not in FITS:
         raise InputError(f"There is no fit {fit!r}. Choose from: {', '.join(FITS)}.")
+    if not sessions or not all(isinstance(session, Recordings) for session in sessions):
+        raise InputError("Give one or more `Recordings`. `open_recordings` reads them from a file.")
     subject = Subject(model, layers)
     subject.size = _scaled(subject.size, scale)
     for fps in {session.fps for session in sessions if session.fps and abs(session.fps / subject.fps - 1) > 0.05}:
@@ -131,6 +136,7 @@ def align(
         fit=fit,
         size=subject.size,
         layers=subject.names,
+        all_layers=subject.all_names,
         neurons=[name for session in sessions for name in session.names],
         best_layer=subject.names[np.bincount(chosen).argmax()],
         test_samples=int(fewest),

@@ -29,20 +29,33 @@ WINDOWS_AT_ONCE = 4
 
 @contextmanager
 def pooled_features(subject: Subject, recordings: Recordings) -> Iterator[dict[str, np.ndarray]]:
-    """Each layer's features (samples, C, 4, 8, 8), kept in temporary files. Each sample is shown by itself."""
-    first = recordings.clips(slice(1), subject.size)
-    shapes = {name: (len(recordings), *rows.shape[1:]) for name, rows in subject.read(first, coarse_grid).items()}
+    """Each layer's features (samples, C, 4, 8, 8), kept in temporary files. Each clip is shown by itself.
+
+    For slow responses, the lags take the place of the 4 times.
+    """
+    first, lagged = recordings.clips(slice(1), subject.size), recordings.lagged
+    shapes = {}
+    for name, rows in subject.read(first if lagged is None else first[0, :1], coarse_grid).items():
+        _, channels, times, *grid = rows.shape
+        shapes[name] = len(recordings), channels, times if lagged is None else lagged.shape[1], *grid
     _check_room(shapes)
-    step = max(1, BATCH_PIXELS // math.prod(first.shape[1:4]))
+    step = max(1, BATCH_PIXELS // math.prod(first.shape[1:-1]))
     with ExitStack() as stack:
         features: dict[str, np.ndarray] = {
             name: np.memmap(stack.enter_context(tempfile.TemporaryFile()), np.float32, "w+", shape=shape)
             for name, shape in shapes.items()
         }
-        for start in steps(range(0, len(recordings), step), "Features"):
+        for start in steps(range(0, len(recordings.windows), step), "Features"):
             batch = slice(start, start + step)
-            for name, rows in _read(subject, *recordings.shown(batch, subject.size)).items():
-                features[name][batch] = rows
+            shown, places = recordings.shown(batch, subject.size)
+            if lagged is None:
+                for name, rows in _read(subject, shown, places).items():
+                    features[name][batch] = rows
+                continue
+            samples, lags = np.nonzero((lagged >= start) & (lagged < start + step))
+            for name, rows in _read(subject, shown, np.concatenate(places)).items():
+                means = rows.reshape(*places.shape[:2], *rows.shape[1:]).mean((1, 3))
+                features[name][samples, :, lags] = means[lagged[samples, lags] - start]
         yield features
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-LEAST_EXPLAINABLE = 0.1
+MIN_EXPLAINABLE = 0.1
 RESAMPLES = 10_000
 
 
@@ -37,7 +37,7 @@ def noise_ceiling(responses: np.ndarray) -> np.ndarray:
     trial_noise = np.nansum(residuals**2, (0, 1)) / np.where(freedom, freedom, np.nan)
     noise = trial_noise * repeat_mean(1 / np.where(counts, counts, np.nan))
     variance = repeat_mean((mean - repeat_mean(mean)) ** 2)
-    return np.sqrt((1 - noise / np.where(variance, variance, np.nan)).clip(LEAST_EXPLAINABLE))
+    return np.sqrt((1 - noise / np.where(variance, variance, np.nan)).clip(MIN_EXPLAINABLE))
 
 
 def mean_and_error(values: np.ndarray) -> tuple[float, float]:

@@ -56,7 +56,7 @@ def test_a_model_agrees_with_an_observer_who_uses_the_same_evidence(tmp_path, cl
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("image;distractor;choice\n", "line 1: expected the columns"),
+        ("image,choice\n", "line 1: expected the columns"),
         ("image,distractor,choice\n", "no trials"),
         ("image,distractor,choice\ntrain-000000008,foliage,ground", "line 2: the split has no labelled image"),
         ("image,distractor,choice\ntest-000000008,ground,ground", "own class"),
