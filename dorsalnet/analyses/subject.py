@@ -154,6 +154,14 @@ def on_device(model: Network, device: torch.device) -> Network:
     return copy.deepcopy(model, hooks).to(device)
 
 
+def layers_by_model(models: Mapping[str, nn.Module], layers: Iterable[str] | None) -> dict[str, list[str]]:
+    """Which of the layers each model has. A name that no model has is refused."""
+    asked = [layers] if isinstance(layers, str) else list(layers or [])
+    known = {name: Subject(model).names for name, model in models.items()}
+    check_names(asked, [layer for own in known.values() for layer in own])
+    return {name: [layer for layer in asked if layer in own] for name, own in known.items()}
+
+
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Evaluation mode for a while, so that measuring a model in training leaves it as it was."""

@@ -48,7 +48,8 @@ class VideoFile:
         Phones record at a varying rate, so time stamps are followed if `stamped`. Otherwise frames are 1 / `fps` apart.
         """
         aspect = float(self._stream.sample_aspect_ratio or 1)
-        count, first, seconds, matrix = 0, 0.0, 0.0, np.eye(2)
+        count, first, seconds = 0, 0.0, 0.0
+        matrix: np.ndarray = np.eye(2)
         for frame in self._decoded():
             stamp = self._stamp(frame) if stamped else None
             if count == 0:

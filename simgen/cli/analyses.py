@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 CKA_CLIPS = 1000
 
+ModelNames = Annotated[list[str], typer.Argument(metavar="MODEL...", help=f"{MODELS} Several are compared.")]
 Folder = Annotated[Path, typer.Argument(metavar="OUT", help="A folder for the results.")]
 Layers = Annotated[
     list[str] | None, typer.Option("--layer", metavar="NAME", help="A layer to use. Repeatable. [default: all]")
@@ -27,7 +28,7 @@ Layers = Annotated[
 
 @app.command()
 def probe(
-    model: ModelName,
+    models: ModelNames,
     out: Folder,
     layers: Layers = None,
     reverse_correlation: Annotated[
@@ -49,9 +50,11 @@ def probe(
     """
     _prepare()
     from dorsalnet import analyses
+    from dorsalnet.analyses.subject import layers_by_model
     from simgen.config.overrides import overlay, parse_assignments, read_toml
     from simgen.reports import folder
-    from simgen.reports.probe import INDICES, UNITS_FILE, write_probe
+    from simgen.reports.probe import claim_folders, write_probes
+    from simgen.reports.probe_indices import INDICES
     from trajectories.settings import Settings
 
     class Checked(Settings, analyses.ProbeSettings, frozen=True):
@@ -61,21 +64,28 @@ def probe(
     table = overlay(table, {"reverse_correlation_clips": 20_000} if reverse_correlation else {})
     table = overlay(table, {"optimal_steps": 512} if optimal_stimuli else {})
     settings = Checked.parse(overlay(table, parse_assignments(assignments or [])))
-    network, clips = _open(model, device), None
+    networks, dataset = {model: _open(model, device) for model in models}, None
     if corpus:
         from shards.dataset import ClipDataset
 
         dataset = ClipDataset(corpus, "test")
-        clips = (dataset.read(index)["rgb"] for index in range(0, len(dataset), -(-len(dataset) // CKA_CLIPS)))
-    folder.claim(out, "probe", UNITS_FILE)
-    result = analyses.probe(network, settings, _names(layers), clips)
-    write_probe(result, out, model)
+    own, results = layers_by_model(networks, _names(layers)), {}
+    claim_folders(out, networks)
+    for name, network in networks.items():
+        clips = None
+        if dataset:
+            clips = (dataset.read(index)["rgb"] for index in range(0, len(dataset), -(-len(dataset) // CKA_CLIPS)))
+        results[name] = analyses.probe(network, settings, own[name], clips)
+    write_probes(results, out)
 
-    summary = result.summary()
-    rows = [[key, *(summary[name][key] for name in result.layers)] for key in INDICES]
-    _print_table(["", *result.layers], rows)
-    if result.filters is not None:
-        print(f"\nseparability {summary['separability']:.3f}")
+    for number, (name, result) in enumerate(results.items()):
+        summary = result.summary()
+        if number:
+            print()
+        rows = [[key, *(summary[layer][key] for layer in result.layers)] for key in INDICES]
+        _print_table([name if len(results) > 1 else "", *result.layers], rows)
+        if result.filters is not None:
+            print(f"\nseparability {summary['separability']:.3f}")
     log.info("Report: %s", out / folder.REPORT)
 
 
@@ -123,7 +133,7 @@ def features(
 
 @app.command()
 def align(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help=f"{MODELS} Several are compared.")],
+    models: ModelNames,
     recordings: Annotated[
         Path, typer.Argument(metavar="RECORDINGS", help="A .h5, .npz, .mat or .nwb file, or a folder of them.")
     ],

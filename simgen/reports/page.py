@@ -55,6 +55,11 @@ def chart(draw: Callable[P, Figure]) -> Callable[P, str]:
     return embedded
 
 
+def shortened(name: str) -> str:
+    """A name that fits beside a chart."""
+    return name if len(name) < 40 else f"...{name[-36:]}"
+
+
 def still(pixels: np.ndarray) -> str:
     """A lossless data URI of a uint8 image, (H, W), (H, W, 3) or (H, W, 4)."""
     buffer = io.BytesIO()

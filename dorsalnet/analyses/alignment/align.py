@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 from torch import nn
 
 from dorsalnet.analyses.alignment import scores
@@ -16,7 +17,7 @@ from dorsalnet.analyses.alignment.pooled import pooled_features
 from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.frames import check_size
 from dorsalnet.analyses.progress import steps
-from dorsalnet.analyses.subject import Subject, check_names
+from dorsalnet.analyses.subject import Subject, layers_by_model
 from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -77,6 +78,19 @@ class Alignment:
                 }
                 for index, name in enumerate(self.layers)
             },
+        }
+
+    def against(self, other: "Alignment") -> dict[str, Any]:
+        """The mean over neurons of this score less another on the same recordings, with a paired 95% interval."""
+        gaps = self.normalised(self.r) - other.normalised(other.r)
+        gaps = gaps[np.isfinite(gaps)]
+        mean, error = scores.mean_and_error(gaps)
+        reach = error * float(stdtrit(len(gaps) - 1, 0.975))
+        return {
+            "difference": mean,
+            "interval": (mean - reach, mean + reach),
+            "higher": int((gaps > 0).sum()),
+            "neurons": len(gaps),
         }
 
     def _figures(self, r: np.ndarray) -> dict[str, float]:
@@ -158,16 +172,14 @@ def compare(
 ) -> dict[str, Alignment]:
     """`align` each model at each scale. A model that has none of the `layers` is fitted from all of its own."""
     subjects, scales = {name: Subject(model) for name, model in models.items()}, list(scales)
-    asked = [layers] if isinstance(layers, str) else list(layers or [])
-    check_names(asked, [layer for subject in subjects.values() for layer in subject.names])
+    own = layers_by_model(models, layers)
     for subject, scale in itertools.product(subjects.values(), scales):
         _scaled(subject.size, scale)  # to fail now, and not after the first fits
     results = {}
     for (name, subject), scale in itertools.product(subjects.items(), scales):
         label = name if scale == 1 else f"{name} x{scale:g}"
         log.info("Aligning %s", label)
-        own = [layer for layer in asked if layer in subject.names]
-        results[label] = align(subject.model, recordings, fit=fit, layers=own, scale=scale)
+        results[label] = align(subject.model, recordings, fit=fit, layers=own[name], scale=scale)
     return results
 
 

@@ -59,12 +59,12 @@ def by_repeat(responses: Any, lengths: range, unit: str, axes: Axes | None, name
     else:
         shaped = np.array(responses, ndmin=3)
     shape = f"`responses` has the shape {responses.shape}"
-    advice = "Name its axes in order, such as --axes responses=neurons,samples,repeats."
+    advice = "Name an array's axes in order, such as --axes responses=neurons,samples,repeats."
     if shaped.ndim != 3 or shaped.shape[1] not in lengths:
         count = lengths[0] if len(lengths) == 1 else f"{lengths[0]} to {lengths[-1]}"
         raise InputError(
-            f"{shape}, but there are {count} {unit}. "
-            f"It is read as (samples, neurons) or (repeats, samples, neurons). {advice}"
+            f"{shape}, but there are {count} {unit} along the stimulus's first axis. "
+            f"Responses are read as (samples, neurons) or (repeats, samples, neurons). {advice}"
         )
     if np.isnan(shaped).all():
         raise InputError("`responses` holds no response.")

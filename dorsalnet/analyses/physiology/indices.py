@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 
 FLAT = 1e-6  # a curve that varies by less than this share of its size holds only rounding error
 PLAID_CRITERION = 1.35  # in standard errors of a difference between Fisher-transformed correlations
-LEAST_SPEED_FIT = 0.5  # R squared
+MIN_SPEED_FIT = 0.5  # R squared
 
 
 def separability(filters: np.ndarray) -> np.ndarray:
@@ -76,7 +76,14 @@ def _fit_slope(responses: np.ndarray, u: np.ndarray, w: np.ndarray) -> float:
     ]
     best = min(fits, key=lambda fit: fit.cost)
     explained = 1 - 2 * best.cost / (responses.var() * responses.size)
-    return best.x[-1] if explained > LEAST_SPEED_FIT else np.nan
+    return best.x[-1] if explained > MIN_SPEED_FIT else np.nan
+
+
+def plaid_curves(tuning: np.ndarray, plaid_tuning: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's responses by direction to gratings and to plaids, at the frequencies that suit it best overall."""
+    units = np.arange(len(tuning))
+    best = np.unravel_index(tuning.mean(3).reshape(len(tuning), -1).argmax(1), tuning.shape[1:3])
+    return tuning[units, *best], plaid_tuning[units, *best]
 
 
 def plaid_correlations(tuning: np.ndarray, plaid_tuning: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
@@ -84,9 +91,7 @@ def plaid_correlations(tuning: np.ndarray, plaid_tuning: np.ndarray, steps: int)
 
     A plaid's gratings lie `steps` directions to either side of its own.
     """
-    units = np.arange(len(tuning))
-    best = np.unravel_index(tuning.mean(3).reshape(len(tuning), -1).argmax(1), tuning.shape[1:3])
-    pattern, plaid = tuning[units, *best], plaid_tuning[units, *best]
+    pattern, plaid = plaid_curves(tuning, plaid_tuning)
     component = np.roll(pattern, steps, axis=1) + np.roll(pattern, -steps, axis=1)
     rp, rc, rpc = correlation(plaid, pattern), correlation(plaid, component), correlation(pattern, component)
 

@@ -23,7 +23,7 @@ Grid = Annotated[tuple[Annotated[float, Field(gt=2, le=10_000)], ...], Field(min
 Units = dict[str, np.ndarray]  # measurements by name, each with a layer's units first
 
 SETTLING = 5  # frames at each end of a flow stimulus, while the dots reach their steady density
-MEANS = ("circular_variance", "preferred_speed")
+MEANS = ("circular_variance", "preferred_speed", "preferred_speed_deg")
 MEDIANS = (
     "direction_selectivity",
     "direction_selectivity_centred",
@@ -76,6 +76,8 @@ class Physiology:
     filters: np.ndarray | None  # (units, colours, T, h, w), if the model starts with a convolution over time
     cka: np.ndarray  # (layers, layers)
     cka_clips: int  # 0 if CKA was measured on the probe's own stimuli
+    fps: float
+    pixel_deg: float | None  # the visual angle of the central pixel, if the model states its field of view
 
     def summary(self) -> dict[str, Any]:
         """The population's figures, with each layer's under its name. One that no unit has is NaN."""
@@ -86,6 +88,7 @@ class Physiology:
             **{name: _summarise(units) for name, units in self.layers.items()},
             "cka": {"layers": list(self.layers), "matrix": self.cka.tolist(), "clips": self.cka_clips},
             "settings": self.settings.model_dump(),
+            "screen": {"fps": self.fps, "pixel_deg": self.pixel_deg},
         }
 
 
@@ -97,7 +100,9 @@ def probe(
 ) -> Physiology:
     """Measure the tuning of a model's layers. CKA compares them on `clips` (T, H, W, 3), or else on the stimuli."""
     settings, subject = settings or ProbeSettings(), Subject(model, layers)
-    for name in {"separability", "separability_sd", "cka", "settings", "analysis", "model"} & {*subject.names}:
+    for name in {"separability", "separability_sd", "cka", "settings", "screen", "analysis", "model"} & {
+        *subject.names
+    }:
         raise InputError(f"The summary has a key {name!r} of its own. Give that layer another name.")
     on_clips = None if clips is None else _clip_responses(subject, clips)
     window, windows = receptive_windows(subject)
@@ -105,6 +110,10 @@ def probe(
     gratings, plaids = _grating_tuning(subject, window, settings)
     flow = _flow_tuning(subject, window, settings, rng)
     measured = {name: _measure(gratings[name], plaids[name], flow[name], settings) for name in subject.names}
+    fov_deg = getattr(model, "fov_deg", None)
+    pixel_deg = math.degrees(2 * math.tan(math.radians(fov_deg) / 2) / subject.size[1]) if fov_deg else None
+    for units in measured.values():
+        units["preferred_speed_deg"] = units["preferred_speed"] * subject.fps * (pixel_deg or math.nan)
 
     if settings.reverse_correlation_clips:
         for name, maps in preferences.reverse_correlation(
@@ -123,7 +132,8 @@ def probe(
         for name in subject.names
     ]
     cka = np.array([[indices.cka(x, y) for y in responses] for x in responses])
-    return Physiology(settings, measured, windows, _first_filters(model), cka, len(on_clips[0]) if on_clips else 0)
+    cka_clips = len(on_clips[0]) if on_clips else 0
+    return Physiology(settings, measured, windows, _first_filters(model), cka, cka_clips, subject.fps, pixel_deg)
 
 
 def _grating_tuning(subject: Subject, window: stimuli.Size, settings: ProbeSettings) -> tuple[Units, Units]:

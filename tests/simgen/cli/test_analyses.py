@@ -1,12 +1,15 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from scipy import stats
 from typer.testing import CliRunner
 
+import dorsalnet
 from simgen.cli import app
 from tests.dorsalnet.analyses import toys
 from tests.train.synthetic import make_corpus
@@ -95,3 +98,32 @@ def test_a_file_that_a_users_script_leaves_open_is_flushed_at_exit(tmp_path):
     command = [sys.executable, "-m", "simgen", "features", "mine.py:build", "frames.npy", "out.npz", "--fps", "30"]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert (tmp_path / "log").read_text() == "built"
+
+
+def test_probe_compares_models_and_gives_angles(tmp_path):
+    model = dorsalnet.Model(dorsalnet.Spec(width=20, height=16, fov_deg=90, fps=60))
+    dorsalnet.save(model, tmp_path / "<b>.safetensors")
+    out = tmp_path / "out"
+    run("probe", TOY, tmp_path / "<b>.safetensors", out, *QUICK, "--layer", "late,layer1")
+    toy, ours = json.loads((out / "summary.json").read_text())["models"].values()
+    assert (toy["cka"]["layers"], ours["cka"]["layers"]) == (["late"], ["layer1"])
+    assert toy["late"]["preferred_speed_deg"] is None
+    pixel = np.degrees(1 / 10)  # the focal length is 10 pixels
+    assert ours["layer1"]["preferred_speed_deg"] == pytest.approx(ours["layer1"]["preferred_speed"] * 60 * pixel)
+    page = (out / "report.html").read_text(encoding="utf-8")
+    links = re.findall(r'href="([^"]+report.html)"', page)
+    assert len(links) == 2 and "<b>" not in page
+    assert "1.88, 3.75, 7.50, 15.00 Hz" in (out / links[1]).read_text(encoding="utf-8")
+
+
+def test_align_takes_a_labs_file_and_pairs_the_models(tmp_path):
+    movie = toys.noise_movie(200)
+    responses = toys.planted(toys.Toy(), movie, "late", 5)
+    np.savez(tmp_path / "lab.npz", stim=movie / 255, spikes=responses.T)
+    options = "--array movie=stim --array responses=spikes --axes responses=neurons,time,repeats --pixel-range 0,1"
+    scales = "--scale 1 --scale 0.5 --layer late --fps 30"
+    run("align", TOY, tmp_path / "lab.npz", tmp_path / "out", *options.split(), *scales.split())
+    (paired,) = json.loads((tmp_path / "out/summary.json").read_text())["paired"].values()
+    with (tmp_path / "out/neurons.csv").open(encoding="utf-8") as table:
+        first, second = np.reshape([float(row["score"]) for row in csv.DictReader(table)], (2, 5))
+    assert paired["interval"] == pytest.approx(stats.ttest_rel(second, first).confidence_interval(), abs=1e-4)
