@@ -23,6 +23,7 @@ with tempfile.TemporaryDirectory() as folder:
         ["scene.py", "--clips", "8"],
         ["driver.py", "workers", "8192"],
         ["airsim.py", f"{client}/bin/python"],
+        ["loading.py", corpus],
         ["train_speed.py", corpus],
         ["align.py", sys.argv[1], "--cells", "2"],
         ["commands.py"],

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from shards.fields import FIELDS, JSON, Codec, field_of
+from shards.png import decode_png, encode_png
 from trajectories.camera import Camera
 from trajectories.labels import LABELS, OMEGA, omega_without_roll
 
@@ -92,9 +93,9 @@ def _encode_array(array: np.ndarray, codec: str) -> bytes:
         np.save(buffer, array)
         return buffer.getvalue()
     stacked = array.reshape(-1, *array.shape[2:])
-    if stacked.ndim == 3:
-        stacked = cv2.cvtColor(stacked, cv2.COLOR_RGB2BGR)
-    encoded, data = cv2.imencode(f".{codec}", stacked, _JPEG if codec == "jpg" else [])
+    if codec == "png":
+        return encode_png(stacked)
+    encoded, data = cv2.imencode(".jpg", cv2.cvtColor(stacked, cv2.COLOR_RGB2BGR), _JPEG)
     if not encoded:
         raise ValueError(f"frames of shape {array.shape} cannot be stored as {codec}")
     return data.tobytes()
@@ -103,9 +104,11 @@ def _encode_array(array: np.ndarray, codec: str) -> bytes:
 def decode_array(data: bytes | memoryview, codec: str, frames: int) -> np.ndarray:
     if codec == "npy":
         return np.load(io.BytesIO(data))
-    stacked = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if stacked is None:
-        raise ValueError(f"not a whole {codec} image")
-    if stacked.ndim == 3:
-        stacked = cv2.cvtColor(stacked, cv2.COLOR_BGR2RGB)
+    stacked = decode_png(data) if codec == "png" else None
+    if stacked is None:  # a JPEG, or a PNG that libpng wrote, as in 0.1.0
+        stacked = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        if stacked is None:
+            raise ValueError(f"not a whole {codec} image")
+        if stacked.ndim == 3:
+            stacked = cv2.cvtColor(stacked, cv2.COLOR_BGR2RGB)
     return stacked.reshape(frames, -1, *stacked.shape[1:])

@@ -1,7 +1,6 @@
 """A split of one corpus, or of several, as a torch dataset."""
 
 import hashlib
-import json
 import logging
 import os
 from collections.abc import Iterable, Sequence
@@ -17,12 +16,11 @@ from torch import Tensor
 from shards.clip import flatten
 from shards.fields import JSON, OUTPUTS, VELOCITIES
 from shards.index import join_tables
-from shards.manifest import SPLITS, Manifest
+from shards.manifest import Manifest, parse_split
 from shards.reader import ClipReader
 from shards.store import Location, Store
 from trajectories.errors import InputError, suggest
 from trajectories.labels import LABELS, OMEGA, velocities
-from trajectories.settings import tidy
 from trajectories.trajectory import Trajectory
 
 log = logging.getLogger(__name__)
@@ -41,15 +39,13 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
     """
 
     def __init__(self, corpus: Corpora, split: str = "train", outputs: Iterable[str] = ()) -> None:
-        self.split = tidy(split)
-        if self.split not in SPLITS:
-            raise InputError(f"There is no split {split!r}. {suggest(self.split, SPLITS)}")
+        self.split = parse_split(split)
         self.locations = locations(corpus)
-        corpora = [(store, Manifest.read(store)) for store in map(Store, self.locations)]
+        self._corpora = corpora = [(store, Manifest.read(store)) for store in map(Store, self.locations)]
         _check_alike(corpora)
         self.store, self.manifest = corpora[0]
-        self.camera, self._manifests = self.manifest.camera, [manifest for _, manifest in corpora]
-        self.splits = tuple(dict.fromkeys(shard.split for manifest in self._manifests for shard in manifest.shards))
+        self.camera = self.manifest.camera
+        self.splits = tuple(dict.fromkeys(shard.split for _, manifest in corpora for shard in manifest.shards))
         """The splits that the corpora have."""
         self._readers = [
             ClipReader(store, manifest, shards)
@@ -125,7 +121,7 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
 
     def identity(self) -> dict[str, Any]:
         """What the corpora are, wherever they have been moved to."""
-        each = [manifest.identity() for manifest in self._manifests]
+        each = [manifest.identity() for _, manifest in self._corpora]
         if len(each) == 1:
             return each[0]
         digest = hashlib.sha256(" ".join(one["sha256"] for one in each).encode()).hexdigest()
@@ -148,14 +144,8 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
     def _choose(self, outputs: list[str]) -> None:
         """Fill in `arrays` and `entries`."""
         stored = [name for name in outputs if name in OUTPUTS]
-        for reader in self._readers:
-            if lacking := set(stored) - {array.kind for array in reader.arrays.values()}:
-                raise InputError(
-                    f"{reader.store} has no {min(lacking)}. "
-                    f"Generate a corpus with --set 'outputs={json.dumps(stored)}'."
-                )
-        for name, array in self._readers[0].arrays.items():
-            if array.kind in ("rgb", *stored):
+        for store, manifest in self._corpora:
+            for name, array in manifest.chosen_arrays(store, stored).items():
                 self.arrays[name] = array.shape, getattr(torch, array.field.dtype)
         if not (wanted := [name for name in outputs if name not in ("rgb", *stored)]):
             return

@@ -13,11 +13,10 @@ import torch
 from torch import Tensor
 
 from shards.dataset import ClipDataset, Corpora, locations
-from shards.manifest import MANIFEST, SPLITS
+from shards.manifest import MANIFEST, parse_split
 from shards.store import Location, Store
 from trajectories.camera import Camera
-from trajectories.errors import InputError, suggest
-from trajectories.settings import tidy
+from trajectories.errors import InputError
 
 IMAGE_FIELDS = ("jpg", "jpeg", "png", "webp")
 SPLIT_WORDS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
@@ -38,9 +37,7 @@ class ImageDataset:
     """
 
     def __init__(self, corpus: Location, split: str = "train", size: int | None = None) -> None:
-        self.store, self.split = Store(corpus), tidy(split)
-        if self.split not in SPLITS:
-            raise InputError(f"There is no split {split!r}. {suggest(self.split, SPLITS)}")
+        self.store, self.split = Store(corpus), parse_split(split)
         self._tars = (tars := find_tars(self.store)).get(self.split, [])
         self.remote = self.store.remote
         self.splits = tuple(tars)

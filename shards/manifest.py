@@ -6,15 +6,15 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, cast, get_args
 
 from pydantic import BaseModel, Field, InstanceOf, ValidationError, computed_field, field_validator, model_validator
 
 from shards.fields import OUTPUTS, Array, Codec, clip_arrays
 from shards.store import Store
 from trajectories.camera import Camera
-from trajectories.errors import InputError
-from trajectories.settings import explain
+from trajectories.errors import InputError, suggest
+from trajectories.settings import explain, tidy
 from trajectories.simulator import CLASSES
 
 VERSION = "0.1.0"
@@ -33,6 +33,12 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 
 def shard_name(split: Split, number: int) -> str:
     return f"{split}-{number:06d}.tar"
+
+
+def parse_split(name: str) -> Split:
+    if (split := tidy(name)) not in SPLITS:
+        raise InputError(f"There is no split {name!r}. {suggest(split, SPLITS)}")
+    return cast(Split, split)
 
 
 class Shard(BaseModel):
@@ -127,6 +133,14 @@ class Manifest(BaseModel):
     @property
     def finished(self) -> bool:
         return self.complete and self.clips == self.wanted
+
+    def chosen_arrays(self, store: Store, outputs: list[str]) -> dict[str, Array]:
+        """The frames and some outputs, which the corpus must have."""
+        if lacking := set(outputs) - {array.kind for array in self.arrays.values()}:
+            raise InputError(
+                f"{store} has no {min(lacking)}. Generate a corpus with --set 'outputs={json.dumps(outputs)}'."
+            )
+        return {name: array for name, array in self.arrays.items() if array.kind in ("rgb", *outputs)}
 
     def identity(self) -> dict[str, Any]:
         """What the corpus is, wherever it has been moved to and whichever of its shards have been repaired."""

@@ -2,9 +2,10 @@
 
 import json
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,13 +67,26 @@ class ClipReader:
         shard = self.shard(number)
         try:
             with blaming(self.store, shard):
-                found = self._fetch(shard, number, {*names, *checked})
+                found = self._fetch(partial(self.store.read, shard.name), number, {*names, *checked})
                 return {name: self._decode(name, found[name]) for name in names}
         except DamagedShard:
             with _FOLLOWING:
                 if self.shard(number) is shard and not self._follow(shard):
                     raise
         return self.read(number, names, checked)
+
+    def read_through(self, at: int, names: Sequence[str]) -> Iterator[Clip]:
+        """The clips of one of `shards`, in order. In a bucket this takes a few large requests."""
+        with open_shard(self.store, self.shards[at]) as file:
+
+            def read(start: int, size: int) -> bytes:
+                file.seek(start)
+                return file.read(size)
+
+            for number in range(*self._starts[at : at + 2]):
+                members = self._fetch(read, number, [JSON, *names])
+                found = {name: self._decode(name, data) for name, data in members.items()}
+                yield Clip(self.key(number), found.pop(JSON), found)
 
     def _follow(self, old: Shard) -> bool:
         """Find a shard's clips again, if a repair or an extension has replaced it with one that has the same clips."""
@@ -91,7 +105,7 @@ class ClipReader:
         self.shards[at] = new
         return True
 
-    def _fetch(self, shard: Shard, number: int, names: Iterable[str]) -> dict[str, memoryview]:
+    def _fetch(self, read: Callable[[int, int], bytes], number: int, names: Iterable[str]) -> dict[str, memoryview]:
         runs: list[list[tuple[int, int, int, str]]] = []
         end, found = 0, {}
         for name in sorted(names, key=lambda name: self._places[name][number, 0]):
@@ -102,7 +116,7 @@ class ClipReader:
             end = offset + size
         for run in runs:
             start, end = run[0][0], run[-1][0] + run[-1][1]
-            data = memoryview(self.store.read(shard.name, start, end - start))
+            data = memoryview(read(start, end - start))
             if len(data) < end - start:
                 raise ValueError("it has been cut short")
             for offset, size, expected, name in run:

@@ -16,7 +16,7 @@ from torch import Tensor
 
 import dorsalnet
 from dorsalnet.weights import BEST
-from shards.dataset import Batch
+from shards.dataset import Batch, Corpora
 from shards.store import Location
 from shards.stream import ClipStream
 from train.hardware import Ranks, borrowed, join_ranks, pick_device, seed_generators
@@ -39,9 +39,9 @@ CHECKPOINT_SECONDS = 60.0
 
 
 def train(
-    corpus: Location, run: Location, settings: Mapping[str, Any] | None = None, watch: Watcher | None = None
+    corpus: Corpora, run: Location, settings: Mapping[str, Any] | None = None, watch: Watcher | None = None
 ) -> State:
-    """Train on a corpus, or resume the run that is in the folder `run`. `settings` has the keys of `TrainSettings`.
+    """Train on a corpus or a list of them, or resume the run in `run`. `settings` has the keys of `TrainSettings`.
 
     Ctrl-C and SIGTERM save the run and raise `KeyboardInterrupt`. Under `torchrun`, or in a process group of the
     caller's, every process calls this with the same arguments.
@@ -63,7 +63,7 @@ def train(
 
 
 class Trainer:
-    def __init__(self, corpus: Location, folder: RunFolder, settings: TrainSettings, ranks: Ranks) -> None:
+    def __init__(self, corpus: Corpora, folder: RunFolder, settings: TrainSettings, ranks: Ranks) -> None:
         self.folder, self.settings, self.ranks = folder, settings, ranks
         training, validation = open_splits(corpus, settings)
         self.state, tensors = folder.resume(training)

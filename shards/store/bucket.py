@@ -10,10 +10,11 @@ import socket
 import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import fsspec
 import psutil
@@ -25,8 +26,12 @@ log = logging.getLogger(__name__)
 
 OBJECT_STORES = {"s3", "gs", "abfs"}  # where an upload appears whole or not at all. Elsewhere it is renamed into place.
 BLOCK_BYTES = 8 * 2**20
+CONNECTIONS = 64
+RETRY_SECONDS = (0, 0.2, 1, 3)  # the waits before each further try of a read
 BEAT_SECONDS = 5.0
 SILENT_SECONDS = 30.0  # after which a lock's holder counts as dead
+
+Result = TypeVar("Result")
 
 _SECRET = re.compile(r"(?<=://)[^/\s]*:\S*(?=@)|(?<=\?)\S+")  # a password, or a signed query
 
@@ -55,6 +60,7 @@ class Bucket:
         except Exception as error:
             raise InputError(f"Cannot use {self.url}: {_describe(error)}") from None
         self._root, self._pid = root.rstrip("/"), os.getpid()
+        self._web, self._spool = self.url.startswith(("http://", "https://")), _Spool()
         protocols = self._fs.protocol
         self._whole = bool(OBJECT_STORES.intersection([protocols] if isinstance(protocols, str) else protocols))
 
@@ -65,19 +71,35 @@ class Bucket:
             self._connect()
         try:
             yield self._fs
-        except FileNotFoundError:
+        except FileNotFoundError as error:
+            cause = error.__cause__  # over HTTP, fsspec calls a file missing whatever kept it from learning its size
+            if self._web and isinstance(cause, Exception) and getattr(cause, "status", None) not in (403, 404):
+                raise self._unreachable(cause) from None
             raise
         except (PermissionError, NotImplementedError) as error:
             raise InputError(f"{self.url} refused: {_describe(error)}. Check the URL and the credentials.") from None
         except Exception as error:
-            raise RunError(f"Cannot reach {self.url}: {_describe(error)}. Rerun the command once it answers.") from None
+            raise self._unreachable(error) from None
+
+    def _unreachable(self, error: Exception) -> RunError:
+        return RunError(f"Cannot reach {self.url}: {_describe(error)}. Rerun the command once it answers.")
+
+    def _retrying(self, request: Callable[[Any], Result]) -> Result:
+        """Make a request that changes nothing, and again if the connection drops or the server fails."""
+        for seconds in RETRY_SECONDS:
+            with suppress(RunError), self._reaching() as fs:
+                return request(fs)
+            time.sleep(seconds)
+        with self._reaching() as fs:
+            return request(fs)
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"
 
     def sizes(self) -> dict[str, int]:
         entries = []
-        with suppress(FileNotFoundError), self._reaching() as fs:
+        unlisted = (FileNotFoundError, RunError) if self._web else (FileNotFoundError,)  # web servers may refuse
+        with suppress(*unlisted), self._reaching() as fs:
             fs.invalidate_cache()
             entries = fs.ls(self._root, detail=True)
             fs.invalidate_cache()  # or sizes would be looked up in this listing from now on
@@ -140,16 +162,17 @@ class Bucket:
         return ""
 
     def open(self, name: str) -> IO[bytes]:
-        with self._reaching() as fs:
-            size = int(fs.size(self._path(name)))
+        size = int(self._retrying(lambda fs: fs.size(self._path(name))))
         return io.BufferedReader(_Download(self, name, size), max(1, min(size, BLOCK_BYTES)))
 
     def read(self, name: str, start: int, size: int) -> bytes:
-        with self._reaching() as fs:
+        def request(fs: Any) -> bytes:
+            if self._spool.file and name.endswith(".tar"):
+                return self._spool.read(name, start, size, lambda: fs.cat_file(self._path(name)))
             data = fs.cat_file(self._path(name), start=start, end=start + size)
-        if len(data) > size:
-            raise InputError(f"The server of {self.url} does not send parts of files. Copy the corpus to a folder.")
-        return data
+            return self._spool.read(name, start, size, lambda: data) if len(data) > size else data
+
+        return self._retrying(request)
 
     @contextmanager
     def create(self, name: str, confirm: Callable[[], None]) -> Iterator[IO[bytes]]:
@@ -170,6 +193,28 @@ class Bucket:
 
     def free_bytes(self) -> float:
         return math.inf
+
+
+class _Spool:
+    """Whole files, kept in a temporary file, from a server that does not send parts of them."""
+
+    def __init__(self) -> None:
+        self.file: IO[bytes] | None = None
+        self._places: dict[str, tuple[int, int]] = {}
+        self._lock = threading.Lock()
+
+    def read(self, name: str, start: int, size: int, download: Callable[[], bytes]) -> bytes:
+        with self._lock:
+            if not self.file:
+                log.warning("The server does not send parts of files, so shards are kept in the temporary folder.")
+                self.file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self.file.close)
+            if name not in self._places:
+                data = download()
+                self._places[name] = self.file.seek(0, io.SEEK_END), self.file.write(data)
+            offset, length = self._places[name]
+            self.file.seek(offset + start)
+            return self.file.read(max(0, min(size, length - start)))
 
 
 class _Download(io.RawIOBase):
@@ -207,8 +252,9 @@ def _options(url: str) -> dict[str, Any]:
     """Some S3 servers send a whole object's checksum with a part of it, so the client must not ask for one."""
     if "s3://" not in url:
         return {}
+    ours = {"response_checksum_validation": "when_required", "max_pool_connections": CONNECTIONS}
     users = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-    return {"s3": {"config_kwargs": {"response_checksum_validation": "when_required"} | users}}
+    return {"s3": {"config_kwargs": ours | users}}
 
 
 def _describe(error: Exception) -> str:

@@ -16,12 +16,12 @@ from trajectories.errors import InputError
 
 @app.command()
 def train(
-    corpus: Corpus,
+    corpora: Annotated[list[str], typer.Argument(metavar="CORPUS...", help="One or more folders or bucket URLs.")],
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A new folder, or a run to go on with.")],
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Train a network on a corpus or on image tars, or resume a run.
+    """Train a network on corpora or on image tars, or resume a run.
 
     Common settings: --set epochs=N, --set objective=NAME, --set backbone=resnet18,
     --set head=spatial, --set recipe=paper, --set device=cpu.
@@ -33,7 +33,7 @@ def train(
     from train import loop
 
     with resumable(), progress() as watch:
-        state = loop.train(corpus, run, settings, watch)
+        state = loop.train(corpora, run, settings, watch)
     if os.environ.get("RANK", "0") == "0":
         print(f"{run}: {state.clips:,} clips in {state.seconds:,.0f} s, best loss {state.best_loss:.3f}")
 

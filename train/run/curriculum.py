@@ -8,8 +8,8 @@ import torch
 from dorsalnet import Bins
 from dorsalnet.network import DorsalNet
 from shards.classes import class_labels, class_names
+from shards.dataset import Corpora
 from shards.images import Dataset, open_split
-from shards.store import Location
 from train.hardware import Ranks, seed_generators
 from train.objectives import OBJECTIVES
 from train.objectives.base import Objective, Task
@@ -27,12 +27,12 @@ class Stage:
     """Counted over the whole run."""
 
 
-def open_splits(corpus: Location, settings: TrainSettings) -> tuple[Dataset, Dataset | None]:
+def open_splits(corpus: Corpora, settings: TrainSettings) -> tuple[Dataset, Dataset | None]:
     """The training split and any validation split, with the outputs that the stages need."""
     outputs = sorted({output for stage in settings.plan() for output in OBJECTIVES[stage.objective].outputs})
     training = open_split(corpus, "train", outputs, settings.image_size)
     if len(training) < 2:
-        raise InputError(f"{corpus} has only one training clip. Generate it with more clips.")
+        raise InputError(f"{training.store} has only one training clip. Generate it with more clips.")
     return training, open_split(corpus, "val", outputs, training.camera.width) if "val" in training.splits else None
 
 
