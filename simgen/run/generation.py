@@ -9,15 +9,16 @@ from shards.corpus import CorpusWriter, writing_corpus
 from shards.manifest import Manifest, Shard
 from shards.store import Location, Store
 from simgen.config.corpus import Config, ConfigSource, load_config
+from simgen.config.stored import shareable
 from simgen.run import machine
 from simgen.run.clip_maker import Tally
 from simgen.run.cluster import cluster_address, joined_ray, local_ray
-from simgen.run.gpu_pool import open_worker
+from simgen.run.gpu_pool import GpuPool, open_worker
 from simgen.run.gpu_share import gpu_share, launches
 from simgen.run.plan import Job, plan_jobs
 from simgen.run.pool import Pool
 from simgen.run.progress import Progress
-from simgen.run.redraw import ConfiguredMaker, shareable
+from simgen.run.redraw import ConfiguredMaker
 from simgen.run.watch import Limits, watched
 from simgen.run.worker import Report, Reports
 from trajectories.errors import InputError
@@ -76,7 +77,8 @@ def _work(
     count = count_workers(config, jobs, workers, local=not address)
     if count == 1 and not address:
         with closing(open_worker(config, jobs)) as worker:
-            yield from watched(worker.write_all(corpus.store, jobs), Limits.of(config, corpus.store))
+            reports = worker.write_all(corpus.store, jobs)
+            yield from reports if isinstance(worker, GpuPool) else watched(reports, Limits.of(config, corpus.store))
         return
     with joined_ray(address) if address else local_ray(count, count * (config.device == "cuda")) as ray:
         elastic = bool(address) and not workers

@@ -27,13 +27,12 @@ from simgen.run.cluster import on_node
 from simgen.run.fingerprint import installation
 from simgen.run.plan import Job
 from simgen.run.redraw import check_node, draw_sample
-from simgen.run.watch import Activity, Limits, Watch, activities, kill_tree
+from simgen.run.watch import ATTEMPTS, Activity, Limits, Watch, activities, kill_tree
 from simgen.run.worker import Report, Reports
 from trajectories.errors import InputError, RunError
 
 log = logging.getLogger(__name__)
 
-ATTEMPTS = 4  # at one shard, or at starting one worker
 SHARDS_AT_ONCE = {"cpu": 1, "cuda": 256}  # a GPU worker starts processes of its own to write them
 TURN_SECONDS = 0.4
 TURNS_A_SECOND = 200  # of all actors together: with many, turns grow longer

@@ -1,10 +1,8 @@
 """Judging whether new clips belong with a corpus's own, or with another node's, by drawing a few of them again."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,13 +14,15 @@ from shards.store import Store
 from shards.tar import read_shard
 from simgen.config.corpus import Config
 from simgen.config.embedded import EmbeddedEnvironment
+from simgen.config.stored import shareable, with_new_keys
 from simgen.run.clip_maker import ClipMaker
+from simgen.run.dry_run import entries_of_any_map
 from simgen.run.fingerprint import MAPS, check_environments
 from simgen.run.plan import Job, environment_numbers
 from trajectories.errors import InputError
 
 SAMPLED = 3  # clips of each environment
-SAMPLED_AFTER_AN_EDIT = 24  # of a Python world whose text has changed
+SAMPLED_AFTER_AN_EDIT = 24  # of the text of a Python world or path
 JSON_TOLERANCE = 1e-5  # metres, radians and so on
 # Another processor's rounding moves a few edges past a sample, and a GPU's a few more.
 MAX_CHANGED_SHARE = {"cpu": 0.005, "cuda": 0.02}
@@ -36,66 +36,61 @@ class ConfiguredMaker(Maker):
         self.config, self.fingerprint = config, check_environments(config)
 
     def update(self, config: dict[str, Any]) -> dict[str, Any]:
-        """Keys that are new since then get their defaults. A Python world's text is left to `check`."""
-        ours = self.config.model_dump(mode="json")
-        try:  # only our own values are loaded, never a manifest's
-            known = _only_keys_of(config, ours)
-            filled = _with_keys_of(shareable(self.config if known == ours else Config.parse(known)), config)
-        except InputError:
-            filled = json.loads(json.dumps(config))
-        for there, here in zip(_entries(filled), ours["environments"], strict=False):
-            if "sha256" in there and here.get("world", "").lower().endswith(".py"):
-                there["sha256"] = here["sha256"]
+        """Keys that are new since then get their defaults. The text of Python files is left to `check`."""
+        filled = with_new_keys(config, self.config)
+        for there, here in self._edited(filled):
+            there["sha256"] = here["sha256"]
         return filled
 
     def check(self, store: Store, earlier: Manifest, kept: list[Shard]) -> None:
         if earlier.fingerprint.startswith(MAPS) and self.fingerprint not in ("", earlier.fingerprint):
             raise InputError(f"{store} was begun with other builds of its AirSim maps. Use those, or a new folder.")
-        pairs = zip(_entries(earlier.config), shareable(self.config)["environments"], strict=False)
-        edited = {number for number, (there, here) in enumerate(pairs) if there.get("sha256") != here.get("sha256")}
         shards = {shard.final_name: shard for shard in reversed(kept)}
         jobs = [_job(self.config, shard) for shard in shards.values()]
+        count = SAMPLED_AFTER_AN_EDIT if self._edited(earlier.config) else SAMPLED
         with closing(ClipMaker(self.config.model_copy(update={"device": "cpu"}))) as maker:
-            for job, indices in sample(self.config, jobs, edited).items():
+            for job, indices in sample(self.config, jobs, count).items():
                 for index, stored in _stored(store, shards[job.name], indices):
-                    if difference := compare(stored, redraw(maker, job, index), self.config.device):
+                    drawn = redraw(maker, job, index)
+                    if not drawn.arrays:  # and where motions were dropped, even the labels depend on the map
+                        known = ("environment", "conditions") if any(shards[job.name].drops.values()) else drawn.info
+                        stored = Clip(stored.key, {key: stored.info[key] for key in known if key in stored.info}, {})
+                    if difference := compare(stored, drawn, self.config.device):
                         raise InputError(
                             f"{store} was begun with code or world files that draw differently from these (simgen "
                             f"{earlier.version} then, {VERSION} now): {difference}. Continue it with those, or use a "
                             "new folder."
                         )
 
+    def _edited(self, stored: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+        """The tables, there and here, of the Python worlds and paths whose text has changed."""
+        ours = shareable(self.config)
+        pairs = [*zip(_entries(stored), ours["environments"], strict=False), (stored.get("motion"), ours["motion"])]
+        return [
+            (there, here)
+            for there, here in pairs
+            if here.get("world", here.get("path", "")).lower().endswith(".py")
+            and isinstance(there, dict)
+            and there.get("sha256", here["sha256"]) != here["sha256"]
+        ]
 
-def shareable(config: Config) -> dict[str, Any]:
-    """The configuration without the user's folders and machines, which change no clip. A file is known by its hash."""
-    table = config.model_dump(mode="json", exclude={"environments": {"__all__": {"instance"}}})
-    for environment in table["environments"]:
-        if "world" in environment:
-            environment["world"] = Path(environment["world"]).name
-    table["motion"]["path"] = Path(table["motion"]["path"]).name
-    return table
 
-
-def sample(config: Config, jobs: list[Job], edited: set[int] | None = None) -> dict[Job, list[int]]:
-    """A few clips of each embedded environment, spread from its first to its last."""
-    wanted = {
-        number: SAMPLED_AFTER_AN_EDIT if number in (edited or ()) else SAMPLED
-        for number, environment in enumerate(config.environments)
-        if isinstance(environment, EmbeddedEnvironment)
-    }
+def sample(config: Config, jobs: list[Job], count: int = SAMPLED) -> dict[Job, list[int]]:
+    """A few clips of each environment, spread from its first to its last."""
+    wanted = set(range(len(config.environments)))
     jobs = sorted(jobs, key=lambda job: (job.number, job.split))
     found: dict[int, list[tuple[Job, int]]] = defaultdict(list)
     spread = _spread(jobs, SAMPLED_AFTER_AN_EDIT)
     for position, job in enumerate([*spread, *jobs]):
-        sought = wanted.keys() if position < len(spread) else wanted.keys() - found.keys()  # then only the rare ones
+        sought = wanted if position < len(spread) else wanted - found.keys()  # then only the rare ones
         if not sought:
             break
         for index, number in zip(job.indices, environment_numbers(config, job.indices), strict=True):
             if number in sought:
                 found[number].append((job, index))
     chosen = defaultdict(list)
-    for number, clips in found.items():
-        for job, index in _spread(clips, wanted[number]):
+    for clips in found.values():
+        for job, index in _spread(clips, count):
             chosen[job].append(index)
     return chosen
 
@@ -119,9 +114,12 @@ def check_node(name: str, theirs: list[Clip], ours: list[Clip]) -> None:
 
 
 def redraw(maker: ClipMaker, job: Job, index: int) -> Clip:
-    """A clip as it would be read back, after any loss to its codec."""
+    """A clip as it would be read back, after any loss to its codec. From AirSim, only what its map does not decide."""
+    config, (number,) = maker.config, environment_numbers(maker.config, range(index, index + 1))
+    if not isinstance(config.environments[number], EmbeddedEnvironment):
+        return Clip(clip_key(job.split, index), entries_of_any_map(config, job.split, index), {})
     clip = next(maker.clips(job.split, range(index, index + 1)))
-    return decode(clip.key, encode(clip, maker.config.codec))
+    return decode(clip.key, encode(clip, config.codec))
 
 
 def compare(there: Clip, here: Clip, device: str = "cpu") -> str | None:
@@ -176,26 +174,3 @@ def _spread(items: list[Any], count: int) -> list[Any]:
 def _entries(config: dict[str, Any]) -> list[dict[str, Any]]:
     entries = config.get("environments")
     return entries if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries) else []
-
-
-def _same_table(one: Any, other: Any) -> bool:
-    """Two tables that share no key, such as a uniform and a normal distribution, are two values."""
-    return isinstance(one, dict) and isinstance(other, dict) and (not (one and other) or bool(one.keys() & other))
-
-
-def _same_list(one: Any, other: Any) -> bool:
-    return isinstance(one, list) and isinstance(other, list) and len(one) == len(other)
-
-
-def _only_keys_of(model: Any, table: Any) -> Any:
-    """A table without the keys that `model` lacks, at any depth."""
-    if _same_table(model, table):
-        return {key: _only_keys_of(model[key], value) for key, value in table.items() if key in model}
-    return list(map(_only_keys_of, model, table)) if _same_list(model, table) else table
-
-
-def _with_keys_of(model: Any, table: Any) -> Any:
-    """A table with the entries of `model` that it lacks, at any depth."""
-    if _same_table(model, table):
-        return model | {key: _with_keys_of(model.get(key), value) for key, value in table.items()}
-    return list(map(_with_keys_of, model, table)) if _same_list(model, table) else table

@@ -26,6 +26,7 @@ from unreal_envs import AirSimEnvironment
 
 log = logging.getLogger(__name__)
 
+ATTEMPTS = 4  # at one shard, or at starting one worker
 PATIENCE_VARIABLE = "SIMGEN_HANG_SECONDS"
 IDLE_SECONDS = 60.0
 BUSY_FACTOR = 30  # times as long, for a busy worker

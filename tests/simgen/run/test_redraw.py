@@ -12,6 +12,9 @@ from shards.clip import Clip
 from simgen.run import redraw
 from tests.released.cases import CORPUS, HERE, RECIPES, losses, members
 from tests.simgen.run.rig import digests
+from tests.unreal_envs.rigging import CAMERA, YARD, running
+from trajectories.motion import MotionSettings
+from unreal_envs import AirSimEnvironment
 
 TINY = {"shard_size": 4, "camera": {"width": 16, "height": 16, "frames": 2}}
 WORLD = """
@@ -138,3 +141,34 @@ def test_rounding_is_no_difference_but_a_label_is():
     assert redraw.compare(stored, alike) is None
     assert "speed" in redraw.compare(stored, Clip("k", stored.info | {"speed": 1.001}, stored.arrays))
     assert "conditions" in redraw.compare(stored, Clip("k", stored.info | {"conditions": {"fog": 1}}, stored.arrays))
+
+
+def test_an_airsim_corpus_goes_on_only_with_the_same_labels_and_maps(tmp_path, monkeypatch):
+    with running() as api:
+        config = {"camera": CAMERA.model_dump(), "environments": [YARD | {"instance": {"attach": api.address}}]}
+        generate(tmp_path, config, clips=2)
+        generate(tmp_path, config, clips=3)
+        with monkeypatch.context() as patch:
+            plain = MotionSettings.sample
+            patch.setattr(MotionSettings, "sample", lambda self, seed, *rest: plain(self, seed + 1, *rest))
+            with pytest.raises(simgen.InputError, match="differs in its heading"):
+                generate(tmp_path, config, clips=4)
+        monkeypatch.setattr(AirSimEnvironment, "check", lambda *_: "one build")
+        generate(tmp_path, config, clips=4)
+        monkeypatch.setattr(AirSimEnvironment, "check", lambda *_: "another build")
+        with pytest.raises(simgen.InputError, match="other builds of its AirSim maps"):
+            generate(tmp_path, config, clips=5)
+
+
+def test_a_live_run_trains_on_through_an_extension(released, tmp_path):
+    from train.loop import train
+
+    sizes = iter([30, 40])
+
+    def extend(*_):
+        generate(released, clips=next(sizes, 40))
+
+    train(released, tmp_path / "run", RECIPES["default"], extend)
+    expected = json.loads((HERE / "results.json").read_text())["losses"]["default"]
+    np.testing.assert_allclose(losses(tmp_path / "run"), expected, rtol=0.01)
+    assert simgen.verify(released).clips == 40

@@ -1,6 +1,9 @@
 """Hung workers are noticed, and slow ones are not."""
 
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -8,7 +11,7 @@ import simgen
 from shards.store import Store
 from simgen.run import watch
 from simgen.run.watch import Activity, Limits, Watch
-from tests.simgen.run.rig import digests
+from tests.simgen.run.rig import WORLD, digests
 
 AIRSIM = {"environments": [{"simulator": "airsim", "map": "blocks", "instance": {"attach": ["127.0.0.1:41451"]}}]}
 
@@ -56,6 +59,32 @@ def test_hung_actors_are_named_and_replaced_and_a_slow_one_is_left_alone(stage, 
     assert len(re.findall(r"tried again: worker \d \(process \d+ on .+\) hung", run.ends())) == 2, run.output
     assert not run.processes()
     assert digests(stage.folder / "out") == calm
+
+
+def test_a_hung_process_of_a_gpu_s_pool_is_replaced(stage, calm):
+    """The pool itself needs no GPU."""
+    program = f"""if True:
+        from contextlib import closing
+        import simgen
+        from shards.store import Store
+        from simgen.run.gpu_pool import GpuPool
+        from simgen.run.plan import plan_jobs
+
+        table = {{"shard_size": 4, "camera": {{"width": 16, "height": 16, "frames": 2}}}}
+        config = simgen.load_config(table, clips=40, world={str(WORLD)!r})
+        with closing(GpuPool(config, 2)) as pool:
+            print(len(list(pool.write_all(Store("."), plan_jobs(config)))))
+    """
+    stage.cue("freeze-once")
+    variables = os.environ | {"SIMGEN_HANG_SECONDS": "3"}
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=stage.folder, env=variables, capture_output=True, text=True
+    )
+    assert done.stdout == "10\n", done.stderr
+    assert done.stderr.count("hung") == 1
+    assert {name: digest for name, digest in calm.items() if name.endswith(".tar")}.items() <= digests(
+        stage.folder
+    ).items()
 
 
 def test_a_run_in_one_process_says_where_it_hangs(stage, calm):
