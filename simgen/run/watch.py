@@ -54,8 +54,9 @@ def activity(pid: int) -> Activity:
                 states.append(process.status())
     if not states or states[0] in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
         return Activity(seconds, "stopped")
-    if pid == os.getpid():
-        del states[0]  # it is running because it is looking
+    if pid == os.getpid():  # looking is no work
+        seconds -= time.thread_time()
+        del states[0]
     return Activity(seconds, "running" if {psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP} & {*states} else "sleeping")
 
 

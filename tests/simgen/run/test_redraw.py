@@ -59,7 +59,7 @@ def resume_the_released_run(corpus, tmp_path):
 def test_a_released_corpus_is_left_alone_repaired_and_extended(released, tmp_path):
     before = digests(released)
     generate(released)
-    assert digests(released) == before
+    assert before.items() <= digests(released).items()  # it gains an index
     (released / "train-000001.tar").write_bytes(b"torn")
     generate(released)
     assert simgen.verify(released).clips == 20
