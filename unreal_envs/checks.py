@@ -57,7 +57,7 @@ def _wrong_camera(rig: Rig) -> str | None:
 
 
 def _wrong_depth(rig: Rig) -> str | None:
-    """Rises by a known step above the ground, which must then be that much farther away, and at once."""
+    """Moves up or down by a known step. The distance to the ground must change by as much, and at once."""
     rng, top = stream("depth check"), -rig.environment.probe_height
     problems: Counter[str] = Counter()
     for _ in range(PLACES):
@@ -65,11 +65,11 @@ def _wrong_depth(rig: Rig) -> str | None:
         *_, low = (rig.drop(place, top) for _ in range(3))
         if not np.isfinite(low):
             continue
-        step = max(1.0, low / 20)
+        step = -max(1.0, low / 20) if low > 1.5 else 1.0  # down if there is room, as there may be a ceiling
         first, _, settled = (rig.drop(place, top - step) for _ in range(3))
-        if not abs(settled - low - step) <= step / 10:
+        if not abs(settled - low - step) <= abs(step) / 10:
             problems[NOT_DEPTH] += 1
-        elif not abs(first - settled) <= step / 10:
+        elif not abs(first - settled) <= abs(step) / 10:
             problems[LAGS] += 1
         else:
             return None

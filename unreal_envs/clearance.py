@@ -16,6 +16,7 @@ from unreal_envs.probes import View, look_along, look_around
 MIN_SIGHT, MAX_SIGHT = 0.05, 1.5  # metres of path that a station answers for, either way
 HALF_POINTS = 64  # along half a stretch
 LOOK_BACK = 30.0  # metres: from this far away, or from the nearest surface
+CLOSE, MAX_SURFACES = 0.2, 4  # metres from which a surface is examined, and how many are
 ROOM, WALLED = 12.0, 0.9  # in a room, this share of all that is above the eye lies within so many metres
 
 
@@ -51,13 +52,25 @@ def in_room(views: list[View]) -> bool:
 
 
 def _in_solid(rig: Rig, views: list[View]) -> bool:
-    """Goes out along the freest line of sight, and looks back along it."""
+    """Goes out along the freest line of sight, and looks back for a surface that shows only its outer side.
+
+    Each is looked at again from close by, since leaves come and go with the level of detail.
+    """
     free = np.stack([cv2.erode(np.minimum(view.distances, LOOK_BACK), np.ones((3, 3))) for view in views])
     rays = np.stack([view.rays for view in views])
     rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
     best = np.unravel_index((free - 0.1 * rays[..., 2]).argmax(), free.shape)  # of equals, the one that rises most
-    distance = 0.95 * float(free[best])
-    return look_along(rig, views[0].pose[:3, 3] + distance * rays[best], -rays[best]) < 0.998 * distance - 0.01
+    eye, ray, distance = views[0].pose[:3, 3], rays[best], 0.95 * float(free[best])
+    for _ in range(MAX_SURFACES):
+        surface = distance - look_along(rig, eye + distance * ray, -ray)
+        if surface <= 0.002 * distance + 0.01:
+            return False
+        outside, inside = (look_along(rig, eye + (surface + side * CLOSE) * ray, -side * ray) for side in (1, -1))
+        if outside < 1.5 * CLOSE < inside:
+            return True
+        if (distance := surface - CLOSE) <= 0:
+            return False
+    return True
 
 
 def _stretches(path: np.ndarray, sight: float, body: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
