@@ -11,11 +11,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from unreal_envs.capture import Rig
-from unreal_envs.probes import View, look_along, look_around
+from unreal_envs.probes import DOWN, View, look_along, look_around
 
 MIN_SIGHT, MAX_SIGHT = 0.05, 1.5  # metres of path that a station answers for, either way
 HALF_POINTS = 64  # along half a stretch
 LOOK_BACK = 30.0  # metres: from this far away, or from the nearest surface
+HIGH = 3.0  # metres above what is below, which is more than a walker's eye
 CLOSE, MAX_SURFACES = 0.2, 4  # metres from which a surface is examined, and how many are
 ROOM, WALLED = 12.0, 0.9  # in a room, this share of all that is above the eye lies within so many metres
 
@@ -30,6 +31,8 @@ def clearance(rig: Rig, path: np.ndarray, body: float, reach: float, indoors: Ca
     drop = rig.drop(lowest[:2], lowest[2])
     if not np.isfinite(drop):
         return 0
+    if drop > HIGH and _behind_surface(rig, lowest, -DOWN, min(look_along(rig, lowest, -DOWN), LOOK_BACK)):
+        return 0  # what it saw lies under the ground, as a lake's plane does
     least = min(drop, reach)
     if least <= body or not body:
         return least
@@ -52,15 +55,20 @@ def in_room(views: list[View]) -> bool:
 
 
 def _in_solid(rig: Rig, views: list[View]) -> bool:
-    """Goes out along the freest line of sight, and looks back for a surface that shows only its outer side.
-
-    Each is looked at again from close by, since leaves come and go with the level of detail.
-    """
+    """Judged along the freest line of sight."""
     free = np.stack([cv2.erode(np.minimum(view.distances, LOOK_BACK), np.ones((3, 3))) for view in views])
     rays = np.stack([view.rays for view in views])
     rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
     best = np.unravel_index((free - 0.1 * rays[..., 2]).argmax(), free.shape)  # of equals, the one that rises most
-    eye, ray, distance = views[0].pose[:3, 3], rays[best], 0.95 * float(free[best])
+    return _behind_surface(rig, views[0].pose[:3, 3], rays[best], float(free[best]))
+
+
+def _behind_surface(rig: Rig, eye: np.ndarray, ray: np.ndarray, free: float) -> bool:
+    """Goes out along a ray that seems free for so far, and looks back for a surface that shows only its outer side.
+
+    Each is looked at again from close by, since leaves come and go with the level of detail.
+    """
+    distance = 0.95 * free
     for _ in range(MAX_SURFACES):
         surface = distance - look_along(rig, eye + distance * ray, -ray)
         if surface <= 0.002 * distance + 0.01:

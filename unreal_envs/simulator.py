@@ -124,9 +124,10 @@ class AirSimSimulator:
         check_instance(rig)
         self._rig, self._sky = rig, Sky(clock_shift=0)
         if isinstance(instance, AttachedInstance):
-            shift = None if options.utc_offset is None else options.utc_offset - UTC_OFFSET
-            self._sky = self._skies.setdefault(instance.address, Sky(shift))
+            self._sky = self._skies.setdefault(instance.address, Sky(clock_shift=None))
             self._sky.forget()
+            if options.utc_offset is not None:
+                self._sky.clock_shift = options.utc_offset - UTC_OFFSET
         return rig
 
     def _record(self, rig: Rig, poses: np.ndarray, conditions: Mapping[str, Any]) -> Footage | None:

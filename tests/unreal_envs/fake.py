@@ -33,7 +33,8 @@ def yard(camera, pose, conditions):
     eye = pose[:3, 3]
     with np.errstate(divide="ignore", invalid="ignore"):
         ground, wall = (GROUND - eye[2]) / rays[..., 2], (WALL - eye[0]) / rays[..., 0]
-        wall[~(eye[2] + wall * rays[..., 2] > WALL_TOP)] = -1
+        down = eye[2] + wall * rays[..., 2]
+        wall[~((down > WALL_TOP) & (down < GROUND + 1e-6))] = -1
     depth = np.minimum(*(np.where(hit > 0, hit, np.inf) for hit in (ground, wall)))
     depth[depth > 500] = np.inf
     seen = np.where(np.isfinite(depth)[..., None], eye + np.nan_to_num(depth, posinf=0)[..., None] * rays, 3 * rays)
