@@ -3,13 +3,12 @@
     python benchmarks/airsim.py "$(.ci/airsim-client /tmp/airsim-client)"
 
 Both record the same paths, with scene and depth, from the same `simgen serve`, and must end up with the same frames.
-The plain loop also drops a path at its first collision. It checks no image, and looks for the ground only once.
+The plain loop films only the paths that simgen kept. It checks no image, and looks for the ground once at each place.
 """
 
 import argparse
 import hashlib
 import json
-import math
 import statistics
 import subprocess
 import sys
@@ -33,15 +32,14 @@ def with_simgen(port, camera, clips):
     environment, motions = AirSimEnvironment.parse(table), [MotionSettings().sample(index) for index in range(clips)]
     kept, tries = [], []
     with closing(environment.open_simulator(camera, ("depth",), 0)) as simulator:
-        simulator.enter(environment, 0)
+        scene = simulator.enter(environment, 0)
         start = time.perf_counter()
         while len(kept) < clips:
-            rng, poses = stream(len(tries)), []
-            if (spot := simulator.draw_spot(rng)) is not None:
-                poses = motions[len(kept)].poses(spot, rng.uniform(-math.pi, math.pi), camera.times)
-                if footage := simulator.record(poses, {}):
-                    kept.append(hashlib.sha256(footage.rgb.tobytes()).hexdigest())
-            tries.append(poses)
+            placed = motions[len(kept)].place(scene, stream(len(tries)), camera.times)
+            shot = placed and simulator.plan(placed.trajectory, {})
+            if shot:
+                kept.append(hashlib.sha256(simulator.film([shot])[0].rgb.tobytes()).hexdigest())
+            tries.append(placed.trajectory.poses if shot else [])
         seconds = time.perf_counter() - start
     places = [[*environment.draw_place(stream(number)), -environment.probe_height] for number in range(len(tries))]
     return seconds, kept, [(place, [*map(plain_pose, poses)]) for place, poses in zip(places, tries, strict=True)]

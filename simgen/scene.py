@@ -27,7 +27,7 @@ from trajectories.conditions import Conditions
 from trajectories.errors import InputError
 from trajectories.settings import tidy
 from trajectories.simulator import Footage
-from trajectories.trajectory import Trajectory, checked_poses
+from trajectories.trajectory import Trajectory, checked_coordinates, checked_poses, checked_rays
 
 FAIR_DAY = {"hour": 15, "cloud": 0.3}
 SWAP = FROM_NED[:3, :3]
@@ -83,15 +83,12 @@ class Scene:
 
     def ground(self, north: ArrayLike, east: ArrayLike) -> np.ndarray:
         """The ground's height, which is minus its `down`, under any trees, roofs or things. NaN where there is none."""
-        north, east = _finite(north, east)
+        north, east = checked_coordinates(north, east)
         return self._ground.heights(np.column_stack([east.ravel(), north.ravel()])).reshape(north.shape)[()]
 
     def raycast(self, origins: ArrayLike, directions: ArrayLike) -> np.ndarray:
         """The metres along rays (..., 3) to the first surface that a camera would see, and +inf for the sky."""
-        origins, directions = _finite(origins, directions)
-        if origins.shape[-1:] != (3,) or not directions.any(axis=-1).all():
-            raise InputError("Origins and directions have the shape (..., 3), and no direction may be zero.")
-        units = directions / np.linalg.norm(directions, axis=-1, keepdims=True)
+        origins, units = checked_rays(origins, directions)
         distances = raycast(self.world.geometry, origins.reshape(-1, 3) @ SWAP, units.reshape(-1, 3) @ SWAP)
         return distances.reshape(origins.shape[:-1])[()]
 
@@ -134,13 +131,3 @@ class Scene:
             self._renderers.clear()
             self._renderers[key] = Renderer(camera)
         return self._renderers[key]
-
-
-def _finite(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, ...]:
-    try:
-        arrays = np.broadcast_arrays(np.asarray(first, float), np.asarray(second, float))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Expected two arrays of numbers whose shapes broadcast: {error}") from None
-    if not all(np.isfinite(array).all() for array in arrays):
-        raise InputError("A coordinate is NaN or infinite.")
-    return tuple(arrays)

@@ -71,7 +71,7 @@ class Environment(Settings):
     def open_simulator(self, camera: Camera, outputs: tuple[Output, ...], worker: int, device: str) -> "Simulator":
         """A simulator that can `enter` every environment of this kind. Workers, counted from 0, open one of a kind."""
 
-    def most_workers(self) -> int | None:
+    def max_workers(self) -> int | None:
         """How many workers can record here at once, or None for any number."""
         return None
 

@@ -82,6 +82,25 @@ def checked_poses(poses: Any) -> np.ndarray:
     return poses
 
 
+def checked_coordinates(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, ...]:
+    """A user's two arrays, as finite floats of one shape."""
+    try:
+        arrays = np.broadcast_arrays(np.asarray(first, float), np.asarray(second, float))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Expected two arrays of numbers whose shapes broadcast: {error}") from None
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise InputError("A coordinate is NaN or infinite.")
+    return tuple(arrays)
+
+
+def checked_rays(origins: ArrayLike, directions: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """A user's rays as origins and unit directions, both (..., 3)."""
+    origins, directions = checked_coordinates(origins, directions)
+    if origins.shape[-1:] != (3,) or not directions.any(axis=-1).all():
+        raise InputError("Origins and directions have the shape (..., 3), and no direction may be zero.")
+    return origins, directions / np.linalg.norm(directions, axis=-1, keepdims=True)
+
+
 def _require(holds: np.ndarray, fault: str) -> None:
     if not holds.all():
         raise InputError(f"Pose {holds.argmin()}, counting from 0, {fault}.")

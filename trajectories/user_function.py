@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from pydantic import create_model
 
-from trajectories.errors import InputError
+from trajectories.errors import InputError, RunError
 from trajectories.settings import Settings
 
 Table = TypeVar("Table", bound=Settings)
@@ -46,6 +46,8 @@ class UserFunction:
         function = _run(self)
         try:
             return function(*given, **parameters)
+        except RunError:  # the simulator that it asked has failed, which is no fault of the file's
+            raise
         except (Exception, SystemExit) as error:
             raise InputError(f"{self.file} failed to build its {self.name}: {self.explain(error)}") from error
 

@@ -34,5 +34,5 @@ class AirSimEnvironment(MapSettings):
 
         return AirSimSimulator(camera, worker)
 
-    def most_workers(self) -> int:
+    def max_workers(self) -> int:
         return self.instance.max_instances()

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from trajectories.collision import BODY
 from trajectories.distributions import stream
-from trajectories.trajectory import checked_poses
+from trajectories.trajectory import checked_coordinates, checked_poses, checked_rays
 from unreal_envs.capture import Rig
 from unreal_envs.clearance import clearance, in_room
 from unreal_envs.maps import MapSettings
@@ -33,15 +33,15 @@ class MapScene:
         return None if down is None else np.append(place, down)
 
     def ground(self, north: ArrayLike, east: ArrayLike) -> Any:
-        places = np.stack(np.broadcast_arrays(north, east), axis=-1).astype(float)
+        """The height of the first surface below `probe_height`, or NaN where there is none that is plain."""
+        places = np.stack(checked_coordinates(north, east), axis=-1)
         downs = self._ask(lambda rig: [find_ground(rig, place) for place in places.reshape(-1, 2)])
         return -np.array(downs, float).reshape(places.shape[:-1])[()]
 
     def raycast(self, origins: ArrayLike, directions: ArrayLike) -> Any:
-        origins, directions = np.broadcast_arrays(np.asarray(origins, float), np.asarray(directions, float))
-        shape = origins.shape[:-1]
-        directions = (directions / np.linalg.norm(directions, axis=-1, keepdims=True)).reshape(-1, 3)
-        return self._ask(lambda rig: _raycast(rig, origins.reshape(-1, 3), directions)).reshape(shape)[()]
+        starts, units = checked_rays(origins, directions)
+        distances = self._ask(lambda rig: _raycast(rig, starts.reshape(-1, 3), units.reshape(-1, 3)))
+        return distances.reshape(starts.shape[:-1])[()]
 
     def is_clear(self, poses: ArrayLike) -> bool:
         checked = checked_poses(poses)

@@ -41,7 +41,7 @@ class AirSimSimulator:
         self._rig: Rig | None = None
         self._maps: dict[str, str] = {}  # by attached address
         self._skies: dict[str, Sky] = {}  # those of attached instances outlive a connection
-        self._scenes: dict[MapSettings, MapScene] = {}
+        self._scenes: dict[str, MapScene] = {}  # by environment, once its conditions are proved
         self._clips = self._blank = 0
 
     def enter(self, environment: MapSettings, seed: int) -> MapScene:
@@ -57,17 +57,11 @@ class AirSimSimulator:
         else:
             self.close()
         self.environment = environment
-        if environment not in self._scenes:
+        if (key := environment.model_dump_json()) not in self._scenes:
             self._with_restarts(lambda rig: self._sky.check(rig))
-            self._scenes[environment] = MapScene(environment, self._with_restarts)
-        self._scene = self._scenes[environment]
+            self._scenes[key] = MapScene(environment, self._with_restarts)
+        self._scene = self._scenes[key]
         return self._scene
-
-    def draw_spot(self, rng: np.random.Generator) -> np.ndarray | None:
-        return self._scene.draw_spot(rng)
-
-    def record(self, poses: np.ndarray, conditions: Mapping[str, Any]) -> Footage | None:
-        return self.plan(Trajectory(self.camera.times, poses), conditions)
 
     def plan(self, trajectory: Trajectory, conditions: Mapping[str, Any]) -> Footage | None:
         """A shot is its own footage, since only its frames can show that they are too near something, or blank."""

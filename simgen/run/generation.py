@@ -62,7 +62,7 @@ def generate(
 def count_workers(config: Config, jobs: list[Job], asked: int | None, *, local: bool) -> int:
     """The most workers that a run uses."""
     limited = [one for one in config.environments if local or not launches(one)]  # a cluster has GPUs of its own
-    limits = [len(jobs), asked, MAX_WORKERS, *(environment.most_workers() for environment in limited)]
+    limits = [len(jobs), asked, MAX_WORKERS, *(environment.max_workers() for environment in limited)]
     if local and config.device == "cuda":
         limits.append(machine.gpus())
     if local and not asked:  # for less than a shard's worth of clips, starting Ray would cost more than it saves
@@ -84,7 +84,7 @@ def _work(
         elastic = bool(address) and not workers
         gpus = gpu_share(config, ray.cluster_resources().get("GPU", 0) if address else None)
         if not gpus:  # so Ray does not limit the maps on a GPU
-            count = min([count, *(one.most_workers() for one in config.environments if launches(one))])
+            count = min([count, *(one.max_workers() for one in config.environments if launches(one))])
         pool = Pool(ray, config, corpus.store, maker.fingerprint, count, gpus=gpus, elastic=elastic)
         yield from pool.run(jobs)
 

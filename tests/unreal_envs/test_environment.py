@@ -84,4 +84,4 @@ def test_a_folder_must_hold_one_script_and_another_build_has_another_digest(tmp_
 
 
 def test_launches_are_limited_by_gpus_and_not_by_cores(tmp_path):
-    assert PackagedMap(tmp_path).environment({"gpus": [0, 1, 2]}).most_workers() == 6
+    assert PackagedMap(tmp_path).environment({"gpus": [0, 1, 2]}).max_workers() == 6

@@ -17,6 +17,7 @@ from simgen.config.template import init
 from simgen.run.generation import generate
 from tests.unreal_envs.fake import DIALECTS, GROUND, yard
 from tests.unreal_envs.rigging import CAMERA, YARD, PackagedMap, eventually, running
+from trajectories.errors import RunError
 from trajectories.flow import flow_from_depth
 
 
@@ -86,6 +87,18 @@ def test_one_corpus_mixes_simulators_with_the_same_labels_on_no_more_workers_tha
         {clip.key: clip.info["speed"] for clip in clips_of(tmp_path / name)} for name in ("mixed", "embedded")
     )
     assert first == second
+
+
+def test_an_instance_that_fails_under_a_python_path_is_not_blamed_on_the_file(tmp_path, impatient):
+    (tmp_path / "motion.py").write_text("def path(rng, times, scene):\n    scene.raycast((0, 0, -77), (1, 0, 0))\n")
+
+    def failing_up_high(camera, pose, conditions):
+        assert pose[2, 3] != -77, "out of memory"
+        return yard(camera, pose, conditions)
+
+    with running(render=failing_up_high) as api, pytest.raises(RunError, match="The AirSim of Yard failed"):
+        environment = YARD | {"instance": {"attach": api.address, "restarts": 0}}
+        generate(tmp_path / "out", configuration(environment, clips=1, motion={"path": str(tmp_path / "motion.py")}))
 
 
 def test_killing_the_driver_ends_every_instance(tmp_path):

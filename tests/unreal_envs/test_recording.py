@@ -180,7 +180,7 @@ def test_memory_does_not_grow_with_calls(simulator):
 def test_each_worker_attaches_to_its_own_instance():
     with running() as first, running() as second:
         environment = attached(first, second)
-        assert environment.most_workers() == 2
+        assert environment.max_workers() == 2
         with closing(environment.open_simulator(CAMERA, (), 1)) as simulator:
             record_and_compare(simulator, environment)
         assert second.calls and not first.calls

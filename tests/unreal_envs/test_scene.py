@@ -8,7 +8,7 @@ import pytest
 from tests.unreal_envs.fake import GROUND, WALL, WALL_TOP, yard
 from tests.unreal_envs.rigging import CAMERA, attached, record, running
 from trajectories.camera import Camera
-from trajectories.motion import gaze_rotations
+from trajectories.rotations import gaze_rotations
 from trajectories.simulator import Footage
 from unreal_envs.simulator import AirSimSimulator
 
