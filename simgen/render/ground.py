@@ -84,9 +84,12 @@ class Ground:
         """A scene file has only spots to stand on, so look down for a surface that is level with the nearest."""
         tree, heights = self._spots
         nearest = tree.query(np.column_stack([points, np.zeros(len(points))]))[1]
-        step = np.minimum(np.linalg.norm(tree.data[nearest, :2] - points, axis=1) * MAX_SLOPE + SKIN, MAX_STEP)
-        drops = self._drop(np.column_stack([points, heights[nearest] + step]))
-        return np.where(drops <= 2 * step, heights[nearest] + step - drops, np.nan)
+        rise = np.linalg.norm(tree.data[nearest, :2] - points, axis=1) * MAX_SLOPE + SKIN
+        found = np.full(len(points), np.nan)
+        for step in np.minimum(rise, MAX_STEP), rise:  # first from low down, so as to look under tables
+            drops = self._drop(np.column_stack([points, heights[nearest] + step]))
+            found = np.where(np.isnan(found) & (drops <= 2 * step), heights[nearest] + step - drops, found)
+        return found
 
     def _drop(self, points: np.ndarray) -> np.ndarray:
         return raycast(self.world.geometry, points, np.broadcast_to(-UP, points.shape))
