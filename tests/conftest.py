@@ -10,6 +10,7 @@ from hypothesis import settings
 ROOT = Path(__file__).parent.parent
 os.environ["PYTHONPATH"] = str(ROOT)  # for the commands and workers that tests start
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # tests run side by side
+os.environ["HF_HUB_OFFLINE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # or `datasets` reports each load
 signal.signal(signal.SIGINT, signal.default_int_handler)  # in a background job, commands would inherit deafness to it
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
