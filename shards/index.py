@@ -18,6 +18,7 @@ import platformdirs
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from shards.fields import ENTRIES
 from shards.manifest import SPLITS, Manifest, Shard
 from shards.store import Store
 from shards.tar import shard_rows
@@ -39,7 +40,8 @@ def read_index(store: Store, shards: Sequence[Shard]) -> pa.Table:
     found = _load(store, INDEX)
     if lacking := [shard for shard in shards if _id(shard) not in found]:
         found |= _scan_once(store, lacking)
-    return join_tables([found[_id(shard)] for shard in shards])
+    # In one piece: each slice of the whole index would hold on to all of it, and pickle all of it
+    return join_tables([found[_id(shard)] for shard in shards]).combine_chunks()
 
 
 def write_index(store: Store, manifest: Manifest) -> None:
@@ -109,6 +111,7 @@ def join_tables(tables: list[pa.Table]) -> pa.Table:
 
 def _save(store: Store, name: str, rows: Rows) -> None:
     table, sink = join_tables(list(rows.values())).combine_chunks(), pa.BufferOutputStream()
+    table = table.select(sorted(table.column_names, key=_column_order))
     words = [field.name for field in table.schema if field.type == pa.string() and field.name != "key"]
     with pq.ParquetWriter(sink, table.schema, compression="zstd", use_dictionary=words, store_schema=False) as writer:
         writer.write_table(table)
@@ -117,6 +120,12 @@ def _save(store: Store, name: str, rows: Rows) -> None:
     before, _, after = sink.getvalue().to_pybytes().rpartition(_SEAL + _BLANK)
     with store.create(name) as file:
         file.writelines([before, _SEAL, _digest(before, after), after])
+
+
+def _column_order(name: str) -> tuple[int, str]:
+    """The same order however the corpus grew."""
+    first, entry = ["key", "split", "shard", *ENTRIES], name.partition(".")[0]
+    return first.index(entry) if entry in first else len(first), name
 
 
 def _load(store: Store, name: str) -> Rows:
