@@ -17,6 +17,7 @@ import torch.nn.functional as F
 
 import dorsalnet
 from shards.dataset import ClipDataset
+from simgen.cli.allocator import keep_freed_memory
 from simgen.config.overrides import parse_assignments
 from train.hardware import Ranks, pick_device
 from train.loop import Trainer
@@ -92,6 +93,7 @@ def main():
     print(torch.cuda.get_device_name() if device.type == "cuda" else f"{device}, {torch.get_num_threads()} threads")
     base = plain(arguments.corpus, device, arguments.seconds)
     print(f"{'plain step':32}{base:10,.1f} clips/s", flush=True)
+    keep_freed_memory()  # as the command does
     for name, table in {
         "paper's recipe": {"recipe": "paper"},
         "paper's recipe, uncached": {"recipe": "paper", "cache": False},

@@ -17,6 +17,7 @@ import cv2
 import h5py
 import numpy as np
 import pytest
+import scipy.io
 import torch
 import trimesh
 import typer
@@ -106,6 +107,8 @@ def readers_folder(tmp_path_factory):
     np.savetxt(folder / "walk.txt", walk, header="timestamp tx ty tz qx qy qz qw")
     with h5py.File(folder / "recordings.h5", "w") as file:
         file.update(movie=movie(100), responses=rng.random((100, 2)), fps=30)
+    cells = {"stim": movie(100)[..., 0].transpose(1, 2, 0), "spikes": rng.random((2, 100, 3))}
+    scipy.io.savemat(folder / "cells.mat", {"data": cells})
     (folder / "photos").mkdir()
     for split in "train", "val":
         with webdataset.TarWriter(str(folder / "photos" / f"{split}.tar")) as tar:
