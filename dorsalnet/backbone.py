@@ -90,7 +90,7 @@ class Backbone(nn.Module, ABC):
         try:
             return self(x, name)[name]
         finally:
-            last.rectified = True
+            del last.rectified
 
     @abstractmethod
     def _layers(self, x: Tensor) -> Iterator[Tensor]: ...

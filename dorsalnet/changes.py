@@ -39,10 +39,10 @@ def structure(network: nn.Module) -> list[tuple]:
 def unchanged(backbone: nn.Module) -> bool:
     """Whether a backbone is one of ours and just as it was built, but for the values of its weights."""
     built = getattr(backbone, "built", None)
-    return built == structure(backbone) and not hooked(backbone) and all(_original(kind) for _, kind, *_ in built or ())
+    return built == structure(backbone) and not hooked(backbone) and all(original(kind) for _, kind, *_ in built or ())
 
 
-def _original(kind: type) -> bool:
+def original(kind: type) -> bool:
     """Whether a class computes with our own or torch's methods. A wrapper can copy `__module__`, but not globals."""
     methods = [getattr(kind, name) for name in METHODS if hasattr(kind, name)]
     homes = [method.__globals__["__name__"] if hasattr(method, "__globals__") else "" for method in methods]

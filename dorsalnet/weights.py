@@ -31,8 +31,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     path = Path(path).expanduser()
     if not isinstance(model, Model):
         raise InputError(f"Only a dorsalnet.Model can be saved, not a {type(model).__name__}.")
-    if path.suffix.lower() != ".safetensors" or path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"{path} must be a file whose name ends in .safetensors, in a folder that exists.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path} must be a file in a folder that exists.")
     tensors = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
     partial = Path(f"{path}.partial")
     with partial.open("wb") as file:

@@ -38,6 +38,8 @@ def check_frames(
 
 
 def check_size(size: tuple[int, int]) -> None:
+    if np.shape(size) != (2,) or np.asarray(size).dtype.kind not in "iu":
+        raise InputError(f"A size is a height and a width in whole pixels, not {size!r}.")
     if min(size) < 8 or math.prod(size) > MAX_PIXELS:
         raise InputError(f"The input would be {size[1]}x{size[0]}. It must be from 8x8 up to {MAX_PIXELS:,} pixels.")
 

@@ -122,10 +122,14 @@ class Tapped(nn.Module):
             for tap in self.taps:
 
                 def keep(module: nn.Module, inputs: object, output: Tensor, tap: str = tap) -> None:
+                    if not isinstance(output, Tensor):
+                        raise InputError(f"The submodule {tap!r} returns a {type(output).__name__}, not a tensor.")
                     found[tap] = output.clone()  # an in-place activation may overwrite it
 
                 hooks.enter_context(self.network.get_submodule(tap).register_forward_hook(keep))
             self.network(x.flatten(0, 1).movedim(-1, 1) if self.per_frame else x.movedim(-1, 1))
+        if unused := [tap for tap in self.taps if tap not in found]:
+            raise InputError(f"The network never calls its submodule {unused[0]!r}. Tap another.")
         if self.per_frame:
             return {tap: images.unflatten(0, clips.shape[:2]).transpose(1, 2) for tap, images in found.items()}
         return found

@@ -204,7 +204,6 @@ def test_our_state_dict_is_not_taken_for_the_authors(model, tmp_path):
     [
         lambda: dorsalnet.load("nope"),
         lambda: dorsalnet.load(None),
-        lambda: dorsalnet.save(Model(), "weights.pt"),
         lambda: dorsalnet.save(Model(), "no/such/folder/weights.safetensors"),
         lambda: Spec(fps=-1),
         lambda: Spec(fsp=30),

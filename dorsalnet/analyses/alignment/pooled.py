@@ -17,7 +17,7 @@ from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.pooling import coarse_grid
 from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject, evaluating, finite_array
-from dorsalnet.changes import hooked, unchanged
+from dorsalnet.changes import hooked, original, unchanged
 from dorsalnet.model import Model
 from dorsalnet.network import LAYERS, DorsalNet
 from trajectories.errors import InputError
@@ -73,7 +73,7 @@ def _plain_dorsalnet(model: nn.Module) -> TypeGuard[Model]:
     if type(model) is not Model or hooked(model) or not isinstance(model.backbone, DorsalNet):
         return False
     weight = next(model.parameters())
-    return unchanged(model.backbone) and weight.is_cpu and weight.dtype == torch.float32
+    return original(Model) and unchanged(model.backbone) and weight.is_cpu and weight.dtype == torch.float32
 
 
 def _sliding(net: DorsalNet, movie: Tensor, windows: np.ndarray) -> dict[str, Tensor]:

@@ -99,6 +99,8 @@ def probe(
     clips: Iterable[np.ndarray] | None = None,
 ) -> Physiology:
     """Measure the tuning of a model's layers. CKA compares them on `clips` (T, H, W, 3), or else on the stimuli."""
+    if not isinstance(settings, ProbeSettings | None):
+        raise InputError(f"The settings must be a ProbeSettings, not a {type(settings).__name__}.")
     settings, subject = settings or ProbeSettings(), Subject(model, layers)
     for name in {"separability", "separability_sd", "cka", "settings", "screen", "analysis", "model"} & {
         *subject.names

@@ -130,6 +130,7 @@ def test_memory_does_not_grow_with_the_video(tmp_path, monkeypatch):
         ("in.npz", "old.h5", {"bin_seconds": 0.01}, "at least one frame"),
         ("in.npz", "old.h5", {"fps": float("nan")}, "frame rate"),
         ("in.npz", "old.h5", {"size": (10**6, 8)}, "500,000 pixels"),
+        ("in.npz", "old.h5", {"size": 112}, "a height and a width"),
         ("in.npz", "out.mat", {"pool": "none", "fps": 0.01}, "at most 2 GB"),
     ],
 )

@@ -101,3 +101,11 @@ def test_a_run_with_a_built_in_models_name_is_never_taken_for_it(name, tmp_path,
         with pytest.raises(InputError, match=f"Write ./{name} for yours"):
             open_model(name)
     assert open_model(f"./{name}").fps == open_model(Path(name)).fps == 7
+
+
+@pytest.mark.parametrize(("tap", "message"), [("0", "returns a tuple"), ("0.spare", "never calls")])
+def test_a_tap_that_gives_no_layer_is_named(tap, message):
+    network = nn.Sequential(nn.MaxPool3d(1, return_indices=True))
+    network[0].spare = nn.ReLU()
+    with pytest.raises(InputError, match=message):
+        Tapped(network, [tap], mean=0, std=1)(CLIPS)
