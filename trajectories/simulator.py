@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +12,7 @@ from pydantic import Field
 from trajectories.camera import Camera
 from trajectories.collision import Collision
 from trajectories.conditions import Conditions
-from trajectories.flow import flow_from_depth
+from trajectories.flow import RigidMotions, flow_from_depth, occlusion_mask
 from trajectories.settings import Settings
 from trajectories.trajectory import Trajectory
 
@@ -31,18 +31,26 @@ class Footage:
     """One clip's frames. Depth is planar, in metres at pixel centres, and +inf for sky."""
 
     rgb: np.ndarray  # uint8 (T, H, W, 3)
-    depth: np.ndarray | None = None  # float32 (T, H, W); needed for the outputs "depth" and "flow"
+    depth: np.ndarray | None = None  # float32 (T, H, W); needed for "depth", "flow" and "occlusion"
     segmentation: np.ndarray | None = None  # uint8 (T, H, W), ids of CLASSES
     flow: np.ndarray | None = None  # float32 (T-1, H, W, 2)
+    instances: np.ndarray | None = None  # uint8 (T, H, W): 0 for the still world, and from 1 for each mover
+    occlusion: np.ndarray | None = None  # uint8 (T-1, H, W): 1 where a pixel's point is not seen in the next frame
+    entries: Mapping[str, Any] = field(default_factory=dict)
+    """What the simulator adds to the clip's JSON, such as its `movers`."""
 
-    def with_outputs(self, outputs: Container[Output], poses: np.ndarray, camera: Camera) -> "Footage":
-        """With just these outputs. Where the simulator gave no flow, it is that of a still world."""
-        flow = self.flow
-        if flow is None and "flow" in outputs:
-            assert self.depth is not None
-            flow = flow_from_depth(self.depth, poses, camera.intrinsics)
-        arrays: dict[str, Any] = vars(self) | {"flow": flow}
-        return Footage(**{name: array for name, array in arrays.items() if name == "rgb" or name in outputs})
+    def with_outputs(
+        self, outputs: Container[Output], poses: np.ndarray, camera: Camera, moved: RigidMotions | None = None
+    ) -> "Footage":
+        """With just these outputs. Those that the simulator did not give are derived, and all is still but `moved`."""
+        arrays: dict[str, Any] = dict(vars(self))
+        if self.flow is None and "flow" in outputs:
+            arrays["flow"] = flow_from_depth(arrays["depth"], poses, camera.intrinsics, moved)
+        if self.occlusion is None and "occlusion" in outputs:
+            arrays["occlusion"] = occlusion_mask(arrays["depth"], poses, camera.intrinsics, moved).view(np.uint8)
+        if self.instances is None and "instances" in outputs:
+            arrays["instances"] = np.zeros(self.rgb.shape[:3], np.uint8)
+        return Footage(**{name: one for name, one in arrays.items() if name in ("rgb", "entries") or name in outputs})
 
 
 class Environment(Settings):

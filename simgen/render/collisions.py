@@ -17,6 +17,8 @@ def collides(shot: Shot, collision: Collision, renderer: Renderer) -> bool:
         clear = stretch.clearance(reach)
         if clear <= collision.near * BODY:
             return True
-        if clear < reach - 0.005 and any(collision.too_close(d) for d, _ in renderer.truth(stretch.within(reach))):
+        if clear < reach - 0.005 and any(
+            collision.too_close(frame.depth) for frame in renderer.truth(stretch.within(reach))
+        ):
             return True
     return False

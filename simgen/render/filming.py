@@ -8,7 +8,8 @@ import numpy as np
 
 from simgen.render.cpu.renderer import Renderer
 from simgen.render.samples import soften
-from simgen.render.shot import Lit, Shot, Stretch, cross_fade
+from simgen.render.shot import FROM_NED, Lit, Shot, Stretch, cross_fade
+from trajectories.flow import RigidMotions
 from trajectories.simulator import Footage, Output
 
 
@@ -30,15 +31,20 @@ def film(shots: Sequence[Shot], outputs: Container[Output], renderer: Renderer, 
     frames, films = colour_frames(shots, painter), []
     for shot in shots:
         size = len(shot.trajectory), shot.camera.height, shot.camera.width
-        rgb, depth, classes = np.empty((*size, 3), np.uint8), None, None
+        rgb, depth, classes, instances, moved = np.empty((*size, 3), np.uint8), None, None, None, None
         for frame, softened in zip(islice(frames, len(rgb)), rgb, strict=True):
             soften(frame, softened)
         if outputs:
             depth, classes = np.empty(size, np.float32), np.empty(size, np.uint8)
             drawn = (renderer.truth(stretch, segmentation="segmentation" in outputs) for stretch in shot.stretches())
-            for number, (distances, ids) in enumerate(chain.from_iterable(drawn)):
-                depth[number] = distances
-                if ids is not None:
-                    classes[number] = ids
-        films.append(Footage(rgb, depth, classes).with_outputs(outputs, shot.trajectory.poses, shot.camera))
+            parts = np.zeros(size, np.int32)
+            for number, truth in enumerate(chain.from_iterable(drawn)):
+                for whole, one in zip((depth, classes, parts), truth, strict=True):
+                    if one is not None:
+                        whole[number] = one
+            if shot.parts:
+                instances = np.append(np.uint8(0), shot.parts.movers)[parts]
+                moved = RigidMotions(parts, FROM_NED @ shot.parts.matrices)
+        footage = Footage(rgb, depth, classes, instances=instances, entries=shot.entries)
+        films.append(footage.with_outputs(outputs, shot.trajectory.poses, shot.camera, moved))
     return films

@@ -1,6 +1,6 @@
 """From a `World` to the arrays that the kernels read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from weakref import WeakKeyDictionary
@@ -29,6 +29,8 @@ class Packed:
     classes: np.ndarray  # uint8, by triangle
     particles: dict[str, tuple[int, int]]  # first pack and number of packs, by condition
     source: World
+    numbers: dict[Model, int]  # each model's row in the geometry's tables
+    spheres: np.ndarray  # (models, 4): centre and radius
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,10 @@ class _Triangles:
 _MODELS: WeakKeyDictionary[Model, tuple[list[_Triangles | None], np.ndarray]] = WeakKeyDictionary()
 
 
-def pack(world: World, texture_scale: float = 1, texture_contrast: float = 1) -> Packed:
+def pack(world: World, texture_scale: float = 1, texture_contrast: float = 1, spare: Iterable[Model] = ()) -> Packed:
+    """`spare` models are placed nowhere, and are there for movers to use."""
     falling = [particles(name) for name in FALLS]
-    models = list(dict.fromkeys([*falling, *(model for model, _, _ in world.placed)]))
+    models = list(dict.fromkeys([*falling, *(model for model, _, _ in world.placed), *spare]))
     _check_size(world, models)
     for model in models:
         if model not in _MODELS:
@@ -92,7 +95,8 @@ def pack(world: World, texture_scale: float = 1, texture_contrast: float = 1) ->
     )
     classes = np.array([CLASSES.index(one.category) for one in materials], np.uint8)[material]
     spans = {name: (int(levels[number, 0, 0]), int(levels[number, 0, 1])) for number, name in enumerate(FALLS)}
-    return Packed(geometry, classes, spans, world)
+    rows = {model: number for number, model in enumerate(models)}
+    return Packed(geometry, classes, spans, world, rows, np.array([_MODELS[model][1] for model in models]))
 
 
 def _check_size(world: World, models: list[Model]) -> None:

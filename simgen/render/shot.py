@@ -3,6 +3,7 @@
 A short clip is one stretch. On a longer path they overlap, and each fades into the next, so that nothing pops.
 """
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ import numpy as np
 from simgen.render.clearance import clearance
 from simgen.render.layout import CENTRE, RADIUS, DrawList
 from simgen.render.light import Light, light_for, shadow_side, sun_axes, sun_view
+from simgen.render.moving import Moving, Parts, moving
 from simgen.render.packing import Packed
 from simgen.render.selection import select
 from simgen.render.weather import falling, with_weather
@@ -52,6 +54,7 @@ class Stretch:
     fade_out: int
     """How many of its last frames the next stretch draws too."""
     alone: bool
+    moving: Moving | None = None
 
     @cached_property
     def rays(self) -> np.ndarray:
@@ -87,6 +90,7 @@ class Stretch:
         radii = [radius + self._extent for radius in SHADOW_RADII] if self.alone else FIXED_RADII
         light = light_for(conditions, self.world.source, radii, shadow_side(self.camera))
         items = with_weather(self.items, self.world, conditions, self.origin, self.path, self.now)
+        items = self.moving.after(items) if self.moving else items
         return Lit(self, light, [sun_view(light, radius) for radius in (light.near_radius, light.far_radius)], items)
 
     @property
@@ -100,7 +104,7 @@ class Lit(NamedTuple):
     stretch: Stretch
     light: Light
     sun_views: list[tuple[np.ndarray, np.float32]]  # each shadow map's view and focal length
-    items: DrawList  # the stretch's, followed by whatever falls from the sky
+    items: DrawList  # the stretch's, followed by whatever falls from the sky, and then by any moving parts
 
 
 class Shot:
@@ -110,6 +114,14 @@ class Shot:
         self.world, self.camera, self.trajectory, self.conditions = world, camera, trajectory, conditions
         self._path = Trajectory(trajectory.times, FROM_NED @ trajectory.poses)
         self._travelled = distances_along(self._path.positions)
+        self.parts: Parts | None = None
+        self.entries: dict[str, Any] = {}
+
+    def with_movers(self, parts: Parts | None, entries: Mapping[str, Any]) -> "Shot":
+        """The same shot with things that move in it, and with what its clip's JSON says of them."""
+        shot = copy.copy(self)
+        shot.parts, shot.entries = parts, dict(entries)
+        return shot
 
     def stretches(self) -> Iterator[Stretch]:
         """Those for depth and collisions, which do not depend on the conditions."""
@@ -133,7 +145,7 @@ class Shot:
 
     def _cut(self, progress: np.ndarray, hour: float | None) -> Iterator[Stretch]:
         if progress[-1] <= STRETCH:
-            yield self._whole
+            yield self._with_parts(self._whole, slice(None))
             return
         for number in np.union1d(_first_stretch(progress), progress // STRETCH):
             start = number * STRETCH
@@ -142,7 +154,14 @@ class Shot:
             )
             shares = (progress[first:faded_in] - start) / FADE if number else np.zeros(0)
             if first < stop:
-                yield self._stretch(slice(first, stop), hour, shares, stop - fading)
+                frames = slice(first, stop)
+                yield self._with_parts(self._stretch(frames, hour, shares, stop - fading), frames)
+
+    def _with_parts(self, stretch: Stretch, frames: slice) -> Stretch:
+        if self.parts is None:
+            return stretch
+        parts = moving(self.world, self.parts, frames, stretch.origin, stretch.path.positions, self.camera.focal)
+        return replace(stretch, moving=parts)
 
     def _stretch(
         self, frames: slice, hour: float | None = None, fade_in: np.ndarray | None = None, fade_out: int = 0

@@ -7,10 +7,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from simgen.render.jit import inline, kernel
 from simgen.render.lanes import LANES, aligned, load, store, true_lanes, where
-from simgen.render.layout import CUT_OUT, PACK, RADIUS, DrawList, Geometry, Target
+from simgen.render.layout import CENTRE, CUT_OUT, PACK, RADIUS, DrawList, Geometry, Target
 from simgen.render.samples import SAMPLES
 from simgen.render.triangles import bound, cover, placed, set_up, sphere_in_view, uncut
-from simgen.render.vectors import Vector, affine, compose, move
+from simgen.render.vectors import Vector, affine, compose, move, triple
 
 NARROW = 4  # blocks: a triangle this wide is tested over its whole box, and a wider one row by row
 SET_UP_ROWS = 17
@@ -31,12 +31,26 @@ def as_image(target: Target, values: np.ndarray) -> np.ndarray:
     return blocks.swapaxes(1, 2).reshape(len(blocks) * 4, -1)[: target.height, : target.width]
 
 
-@kernel
 def rasterise(
     geometry: Geometry, items: DrawList, view: np.ndarray, focal: Any, time: Any, target: Target, scratch: np.ndarray
 ) -> None:
     """Draw a list as seen through `view`, 12 numbers that take its points to homogeneous pixels."""
-    for start in range(0, len(target.ids), LANES):
+    draw(geometry, items, view, focal, time, target, scratch, True)
+
+
+@kernel
+def draw(
+    geometry: Geometry,
+    items: DrawList,
+    view: np.ndarray,
+    focal: Any,
+    time: Any,
+    target: Target,
+    scratch: np.ndarray,
+    clear: bool,
+) -> None:
+    """The same, but over what the target holds unless `clear`."""
+    for start in range(0, len(target.ids) if clear else 0, LANES):
         store(target.inverse_depth, start, 0.0)
         store(target.ids, start, -1)
     camera = affine(view)
@@ -71,6 +85,19 @@ def rasterise(
                     _fill(geometry, pack * LANES + lane, focal, scratch[lane:], number, target, columns, shift)
                 else:
                     _fill(geometry, None, focal, scratch[lane:], number, target, columns, shift)
+
+
+@kernel
+def erase(places: np.ndarray, view: np.ndarray, focal: Any, side: int, drawn: np.ndarray, without: np.ndarray) -> None:
+    """Take some items out of a shadow map again, by copying the blocks around them from the map without them."""
+    for place in places:
+        (x, y, w), radius = move(affine(view), triple(place, CENTRE)), place[RADIUS]
+        near, far = f32(1) / (w - radius), f32(1) / (w + radius)
+        left, right = _blocks(x, radius * focal, near, far, side, 4)
+        top, bottom = _blocks(y, radius * focal, near, far, side, 4)
+        for row in range(top, bottom + 1):
+            for block in range(row * (side // 4) + left, row * (side // 4) + right + 1):
+                store(drawn, block * LANES, load(without, block * LANES))
 
 
 @inline

@@ -1,17 +1,28 @@
 """Drawing a stretch on the CPU: cast shadows once, then rasterise and shade each frame."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from simgen.render.cpu.raster import SET_UP_ROWS, as_image, new_target, rasterise
-from simgen.render.cpu.resolve import new_fragments, new_surfaces, resolve, turn_sheets
+from simgen.render.cpu.raster import SET_UP_ROWS, as_image, draw, erase, new_target, rasterise
+from simgen.render.cpu.resolve import new_fragments, new_surfaces, outdate, resolve, turn_sheets
 from simgen.render.lanes import LANES, aligned
+from simgen.render.layout import DrawList
 from simgen.render.light import shadow_side
 from simgen.render.shot import Lit, Stretch
 from trajectories.camera import Camera
 
 f32 = np.float32
+
+
+class Truth(NamedTuple):
+    """One frame's maps (H, W), at pixel centres."""
+
+    depth: np.ndarray
+    classes: np.ndarray | None
+    parts: np.ndarray | None
+    """0 for the still world, and from 1 for each moving part. None if nothing moves."""
 
 
 class Renderer:
@@ -39,7 +50,13 @@ class Renderer:
             rasterise(geometry, stretch.items, view, focal, f32(0), target, self.scratch)
         surfaces, moves = new_surfaces(len(items.owner) * LANES), stretch.viewpoints.any()
         frames = zip(stretch.views, stretch.rays, stretch.viewpoints, stretch.path.times.astype(f32), strict=True)
-        for view, rays, viewpoint, time in frames:
+        moving, still_shadows = stretch.moving, shadows.copy() if stretch.moving else shadows
+        for frame, (view, rays, viewpoint, time) in enumerate(frames):
+            if moving:
+                self._move_shadows(
+                    lit, moving.places[max(frame - 1, 0)], moving.pose(items, frame), shadows, still_shadows
+                )
+                outdate(surfaces, moving.ids)
             image = np.empty((self.camera.height, self.camera.width, 3), np.uint8)
             rasterise(geometry, items, view, self.focal, time, self.samples, self.scratch)
             if moves:
@@ -47,17 +64,30 @@ class Renderer:
             resolve(geometry, items, surfaces, light, shadows, rays, viewpoint, self.samples, self.fragments, image)
             yield image
 
-    def truth(self, stretch: Stretch, *, segmentation: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-        """Planar depth and, if asked, class ids (H, W) at pixel centres. Nothing that falls is in them.
+    def _move_shadows(self, lit: Lit, were: np.ndarray, parts: DrawList, maps: np.ndarray, still: np.ndarray) -> None:
+        """Move the parts' shadows from the places where they were. The still world's are not cast again."""
+        for half, without, (view, focal) in zip(maps.reshape(2, -1), still.reshape(2, -1), lit.sun_views, strict=True):
+            erase(were, view, focal, self.shadow_side, half, without)
+            target = self.shadow_map._replace(inverse_depth=half)
+            draw(lit.stretch.world.geometry, parts, view, focal, f32(0), target, self.scratch, False)
+
+    def truth(self, stretch: Stretch, *, segmentation: bool = False) -> Iterator[Truth]:
+        """Planar depth, moving parts and, if asked, class ids. Nothing that falls is in them.
 
         Frames that the next stretch shares are left to it.
         """
-        items, target, class_of = stretch.items, self.centres, None
+        items, moving, target, class_of, part_of = stretch.items, stretch.moving, self.centres, None, None
+        if moving:
+            items = moving.after(items)
+            part_of = np.append(np.maximum(items.owner + 1 - len(stretch.items.places), 0), 0)  # by pack
         if segmentation:
             packs = np.arange(len(items.owner)) + (items.spans[:, 0] - items.spans[:, 2] // LANES)[items.owner]
             class_of = np.append(stretch.world.classes.reshape(-1, LANES)[packs], np.uint8(0))  # id -1 is the sky
-        for view in stretch.views[: len(stretch.path) - stretch.fade_out]:
+        for frame, view in enumerate(stretch.views[: len(stretch.path) - stretch.fade_out]):
+            if moving:
+                moving.pose(items, frame)
             rasterise(stretch.world.geometry, items, view, self.focal, f32(0), target, self.scratch)
             with np.errstate(divide="ignore"):
                 depth = np.reciprocal(as_image(target, target.inverse_depth))
-            yield depth, None if class_of is None else as_image(target, class_of[target.ids])
+            classes = None if class_of is None else as_image(target, class_of[target.ids])
+            yield Truth(depth, classes, None if part_of is None else as_image(target, part_of[target.ids // LANES]))

@@ -20,7 +20,7 @@ f32, u64 = np.float32, np.uint64
 class Surfaces(NamedTuple):
     """Each triangle's `surface`, worked out when a stretch first sees it."""
 
-    slot: np.ndarray  # int32, by id: its row, or 0 if not yet seen. The last entry counts the rows
+    slot: np.ndarray  # int32, by id: its row, 0 if not yet seen, or negative if out of date. The last counts the rows
     numbers: np.ndarray  # int32, by row: its id
     backs: np.ndarray  # bool, by row: whether it is of the triangle's back
     floats: np.ndarray
@@ -32,6 +32,12 @@ def new_surfaces(triangles: int) -> Surfaces:
     floats, words = np.empty(rows * FLOATS, f32), np.empty(rows * WORDS, np.int32)
     floats[:FLOATS] = words[:WORDS] = 0  # spare lanes read row 0
     return Surfaces(np.zeros(rows, np.int32), np.empty(rows, np.int32), np.empty(rows, bool), floats, words)
+
+
+def outdate(surfaces: Surfaces, ids: int) -> None:
+    """Have the last ids' surfaces worked out again when they are next seen, because they have moved."""
+    slots = surfaces.slot[-1 - ids : -1]
+    np.minimum(slots, -slots, out=slots)
 
 
 class Fragments(NamedTuple):
@@ -135,9 +141,9 @@ def _append(
 @inline
 def _slot(geometry: Geometry, items: DrawList, light: Light, surfaces: Surfaces, number: int, eye: Vector) -> int:
     slot = surfaces.slot[u64(number)]
-    if slot == 0:
-        surfaces.slot[-1] += 1
-        slot = surfaces.slot[u64(number)] = surfaces.slot[-1]
+    if slot <= 0:
+        surfaces.slot[-1] += slot == 0
+        slot = surfaces.slot[u64(number)] = -slot if slot else surfaces.slot[-1]
         _remember(geometry, items, light, surfaces, slot, number, from_behind(geometry, items, number, eye))
     return slot
 

@@ -35,12 +35,22 @@ f32 = np.float32
 
 
 LIGHT = np.dtype([(name, f32, () if kind is Any else (3,)) for name, kind in Light.__annotations__.items()])
-VIEW = np.dtype([("matrix", f32, (12,)), ("focal", f32), ("time", f32), ("stretch", np.int32)])
-EYE = np.dtype([("rays", f32, (12,)), ("viewpoint", f32, (3,))])
+VIEW = np.dtype(
+    [
+        ("matrix", f32, (12,)),
+        ("focal", f32),
+        ("time", f32),
+        ("stretch", np.int32),
+        ("first", np.int32),  # the first id that it draws
+        ("first_moving", np.int32),  # the first id of the moving parts
+        ("moved", np.int32),  # added to a moving part's item, it gives the row of `places` for this frame
+    ]
+)
+EYE = np.dtype([("rays", f32, (12,)), ("viewpoint", f32, (3,)), ("shadows", np.int32)])
 
 
 class DrawLists(NamedTuple):
-    """Those of several stretches, end to end."""
+    """Those of several stretches, end to end. After their `places` come those of the moving parts in each frame."""
 
     places: Any
     spans: Any
@@ -60,9 +70,11 @@ class Pass(NamedTuple):
 
 
 @inline
-def _items(lists: DrawLists, stretch: int) -> DrawList:
-    item, pack = lists.starts[stretch, 0], lists.starts[stretch, 1]
-    return DrawList(lists.places[item:], lists.spans[item:], lists.owner[pack:])
+def _items(lists: DrawLists, view: Any, number: int) -> DrawList:
+    """The draw list in which a view finds an id."""
+    item, pack = lists.starts[view["stretch"], 0], lists.starts[view["stretch"], 1]
+    place = view["moved"] if number >= view["first_moving"] else item
+    return DrawList(lists.places[place:], lists.spans[item:], lists.owner[pack:])
 
 
 @inline
@@ -75,7 +87,7 @@ def _draw(geometry: Geometry, lists: DrawLists, to: Pass, task: Any, first: Any,
     """Fill every `stride`th pixel of one triangle's box, or return False if it has over `largest` samples."""
     view, number = task
     seen = to.views[view]
-    items = _items(lists, seen["stretch"])
+    items = _items(lists, seen, number)
     item, triangle = find(items, number)
     place, camera, focal, time = items.places[item], affine(seen["matrix"]), seen["focal"], seen["time"]
     half_width, half_height, samples = f32(to.width) * f32(0.5), f32(to.height) * f32(0.5), to.samples
@@ -144,6 +156,7 @@ def _plot(geometry: Geometry, words: Any, index: int, face: Any, x: Any, y: Any)
 def draw_small(geometry: Geometry, lists: DrawLists, to: Pass, queue: Any, queued: Any, small: int) -> None:
     """A thread for each triangle and view. Triangles with over `small` samples in their box are queued."""
     number, view = cuda.grid(2)
+    number += to.views[view]["first"]
     largest, ids = f32(small), to.ids[to.views[view]["stretch"]]
     while number < ids and not _draw(geometry, lists, to, (view, number), f32(0), f32(1), largest):
         slot = cuda.atomic.add(queued, 0, 1)
@@ -171,12 +184,16 @@ def _take(words: Any, index: int) -> Any:
 
 
 @cuda_kernel
-def keep_shadows(maps: Pass, shadows: Any) -> None:
-    """A thread for each texel of a stretch's two maps: from words to the layout that shading reads."""
-    texel, stretch = cuda.grid(2)
+def keep_shadows(maps: Pass, shadows: Any, first: int) -> None:
+    """A thread for each texel of a pair of maps: from words to the layout that shading reads, from row `first` on.
+
+    The stretches' own pairs come first. Later ones are of moving parts, and are laid over their stretch's.
+    """
+    texel, pair = cuda.grid(2)
     if texel < shadows.shape[1]:
         index = in_blocks(texel // maps.width, maps.width * 4, 4) + in_blocks(texel % maps.width, 16, 1)
-        shadows[stretch, index] = _take(maps.words, stretch * shadows.shape[1] + texel)[1]
+        still = shadows[maps.views[2 * pair]["stretch"], index] if first else f32(0)
+        shadows[first + pair, index] = max(_take(maps.words, pair * shadows.shape[1] + texel)[1], still)
 
 
 @inline
@@ -206,11 +223,11 @@ def shade(geometry: Geometry, lists: DrawLists, frames: Pass, eyes: Any, lights:
     pixel, frame = cuda.grid(2)
     if pixel >= frames.width * frames.height:
         return
-    index, stretch, eye = frame * frames.width * frames.height + pixel, frames.views[frame]["stretch"], eyes[frame]
+    index, view, eye = frame * frames.width * frames.height + pixel, frames.views[frame], eyes[frame]
     a, b = _take(frames.words, 4 * index), _take(frames.words, 4 * index + 1)
     c, d = _take(frames.words, 4 * index + 2), _take(frames.words, 4 * index + 3)
     ids, inverse_depth = (a[0], b[0], c[0], d[0]), (a[1], b[1], c[1], d[1])
-    items, light, camera = _items(lists, stretch), _light(lights[stretch]), affine(eye["rays"])
+    light, camera, maps = _light(lights[view["stretch"]]), affine(eye["rays"]), shadows[eye["shadows"]]
     total = done = 0
     while done != 15:
         sample = 0 if not done & 1 else 1 if not done & 2 else 2 if not done & 4 else 3
@@ -220,10 +237,9 @@ def shade(geometry: Geometry, lists: DrawLists, frames: Pass, eyes: Any, lights:
         if ids[sample] < 0:
             colour = shade_sky(x, y, camera, light, geometry.texels, geometry.textures[0, CLOUDS])
         else:
+            items = _items(lists, view, ids[sample])
             back = from_behind(geometry, items, ids[sample], triple(eye["viewpoint"], 0))
             floats, words = surface(geometry, items, light, ids[sample], back)
-            colour = shade_surface(
-                floats, words, x, y, summed / count, camera, light, geometry.texels, shadows[stretch]
-            )
+            colour = shade_surface(floats, words, x, y, summed / count, camera, light, geometry.texels, maps)
         total, done = total + colour * to_int(count), done | covered
     rgb[3 * index], rgb[3 * index + 1], rgb[3 * index + 2] = mean_colour(total)

@@ -9,14 +9,16 @@ from numba import cuda
 
 from simgen.render.cuda import kernels
 from simgen.render.lanes import LANES
-from simgen.render.layout import Geometry
+from simgen.render.layout import PLACE, Geometry
 from simgen.render.light import shadow_side
 from simgen.render.packing import Packed
 from simgen.render.shot import Lit, Stretch
 from trajectories.camera import Camera
 
 BATCH_PIXELS = 2**22  # 33 default clips; their samples take 130 MB
+BATCH_TEXELS = 2**24  # of the shadow maps of moving parts, which each frame has its own of
 MAX_STRETCHES, MAX_VIEWS = 64, 2**15  # in a batch
+NO_ID = 2**31 - 1
 THREADS = 128
 SMALL = 48  # samples in the box of a triangle that one thread fills
 TEAM = 8  # threads that share a larger one
@@ -58,37 +60,53 @@ class CudaPainter:
             self._world = stretches[0].world
             self.geometry = Geometry(*map(cuda.to_device, self._world.geometry))
         sizes = np.array([(len(lit.items.places), len(lit.items.owner)) for lit in batch], np.int32)
+        moved = [one.moving.places.reshape(-1, PLACE) for one in stretches if one.moving]
         lists = kernels.DrawLists(
-            self._send("places", [lit.items.places for lit in batch]),
+            self._send("places", [lit.items.places for lit in batch] + moved),
             self._send("spans", [lit.items.spans for lit in batch]),
             self._send("owner", [lit.items.owner for lit in batch]),
             self._send("starts", [sizes.cumsum(axis=0, dtype=np.int32) - sizes]),
         )
-        suns = [(view, focal, 0, number) for number, lit in enumerate(batch) for view, focal in lit.sun_views]
+        suns = np.array(
+            [[(*sun, 0, number, 0, NO_ID, 0) for sun in lit.sun_views] for number, lit in enumerate(batch)],
+            kernels.VIEW,
+        )
         counts = [len(stretch.path) for stretch in stretches]
-        views, eyes = np.empty(sum(counts), kernels.VIEW), np.empty(sum(counts), kernels.EYE)
+        views, eyes = np.zeros(sum(counts), kernels.VIEW), np.empty(sum(counts), kernels.EYE)
         views["matrix"], views["focal"] = np.concatenate([one.views for one in stretches]), camera.focal
         views["time"] = np.concatenate([one.path.times for one in stretches])
         views["stretch"] = np.repeat(np.arange(len(batch)), counts)
+        views["first_moving"], views["moved"] = _moving_rows(batch)
+        at_once = min(max(BATCH_TEXELS // (2 * self.side**2), 1), len(views)) if moved else len(views)
+        eyes["shadows"] = len(batch) + np.arange(len(views)) % at_once if moved else views["stretch"]
         eyes["rays"] = np.concatenate([one.rays for one in stretches])
         eyes["viewpoint"] = np.concatenate([one.viewpoints for one in stretches])
-        shading = (
-            self._send("eyes", [eyes]),
-            self._send("lights", [np.array([lit.light for lit in batch], kernels.LIGHT)]),
-        )
+        lights = self._send("lights", [np.array([lit.light for lit in batch], kernels.LIGHT)])
 
         casting = np.array([len(stretch.items.owner) for stretch in stretches], np.int32)
-        shadows = self._device("shadows", (len(batch), 2 * self.side**2), np.float32)
-        maps = self._draw("maps", lists, np.array(suns, kernels.VIEW), casting * LANES, 1, self.side, self.side)
-        kernels.keep_shadows[(_blocks(2 * self.side**2), len(batch)), THREADS](maps, shadows)
-        frames = self._draw("frames", lists, views, sizes[:, 1] * LANES, 4, camera.width, camera.height)
-        size = len(views) * camera.height * camera.width * 3
+        shadows = self._device("shadows", (len(batch) + at_once * bool(moved), 2 * self.side**2), np.float32)
+        self._cast(lists, suns, casting * LANES, shadows, 0)
+        pixels, ids = camera.height * camera.width, sizes[:, 1] * LANES
+        size = len(views) * pixels * 3
         rgb, host = self._device("rgb", (size,), np.uint8), self._host("rgb", (size,), np.uint8)
-        kernels.shade[(_blocks(camera.width * camera.height), len(views)), THREADS](
-            self.geometry, lists, frames, *shading, shadows, rgb
-        )
+        for start in range(0, len(views), at_once):
+            some, seen_by = views[start : start + at_once], self._send("eyes", [eyes[start : start + at_once]])
+            if moved:
+                own = suns[some["stretch"]]
+                own["first"] = own["first_moving"] = some["first_moving"][:, None]
+                own["moved"] = some["moved"][:, None]
+                self._cast(lists, own, ids, shadows, len(batch))
+            frames = self._draw("frames", lists, some, ids, 4, camera.width, camera.height)
+            kernels.shade[(_blocks(pixels), len(some)), THREADS](
+                self.geometry, lists, frames, seen_by, lights, shadows, rgb[start * pixels * 3 :]
+            )
         rgb[:size].copy_to_host(host[:size])
         return host[:size].reshape(len(views), camera.height, camera.width, 3)
+
+    def _cast(self, lists: kernels.DrawLists, suns: np.ndarray, ids: np.ndarray, shadows: Any, first: int) -> None:
+        """Draw a pair of shadow maps for each pair of views, into `shadows` from row `first` on."""
+        maps = self._draw("maps", lists, suns.ravel(), ids, 1, self.side, self.side)
+        kernels.keep_shadows[(_blocks(2 * self.side**2), len(suns)), THREADS](maps, shadows, first)
 
     def _draw(
         self,
@@ -109,7 +127,8 @@ class CudaPainter:
             self._send(f"{name} views", [views]), self._send(f"{name} ids", [ids]), words, samples, width, height
         )
         arguments = self.geometry, lists, to, queue, self._send(f"{name} queued", [np.zeros(1, np.int64)])
-        kernels.draw_small[(_blocks(ids.max()), len(views)), THREADS](*arguments, SMALL)
+        most = (ids[views["stretch"]] - views["first"]).max()
+        kernels.draw_small[(_blocks(most), len(views)), THREADS](*arguments, SMALL)
         kernels.draw_large[_blocks(pixels / PIXELS_FOR_A_THREAD), THREADS](*arguments, TEAM)
         return to
 
@@ -132,6 +151,20 @@ class CudaPainter:
         if name not in self._on_host or len(self._on_host[name]) < shape[0]:
             self._on_host[name] = cuda.pinned_array(_roomier(shape), dtype)
         return self._on_host[name]
+
+
+def _moving_rows(batch: Sequence[Lit]) -> tuple[np.ndarray, np.ndarray]:
+    """`first_moving` and `moved` of each frame's `VIEW`."""
+    firsts, rows, row = [], [], sum(len(lit.items.places) for lit in batch)
+    for stretch, _, _, items in batch:
+        frames, (parts, ids) = (
+            len(stretch.path),
+            (len(stretch.moving.levels), stretch.moving.ids) if stretch.moving else (0, 0),
+        )
+        firsts.append(np.full(frames, len(items.owner) * LANES - ids))
+        rows.append(row + parts * np.arange(frames) - (len(items.places) - parts))
+        row += parts * frames
+    return np.concatenate(firsts), np.concatenate(rows)
 
 
 def _roomier(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,14 +1,17 @@
-"""Draws two tiny clips on the CPU and through CUDA, and saves both. `test_cuda.py` runs it in a process of its own."""
+"""Draws tiny clips on the CPU and through CUDA, and saves both. `test_cuda.py` runs it in a process of its own."""
 
 import sys
 
 import numpy as np
 
 from simgen import Scene
+from simgen.render.cuda import painter
+from simgen.render.light import shadow_side
+from simgen.render.moving import Parts
 from simgen.render.shot import Shot
 from simgen.simulator import EmbeddedSimulator
 from simgen.worlds.materials import BRICK, GRASS
-from simgen.worlds.mesh import Material, Model, Texture
+from simgen.worlds.mesh import Material, Model, Texture, turns
 from simgen.worlds.shapes import box, panel
 from simgen.worlds.world import World
 from trajectories.camera import Camera
@@ -35,6 +38,12 @@ shots = [
     Shot(scene.world, camera, Trajectory(times, motion.poses(np.zeros(3), 0.1, times)), drawn)
     for motion, times, drawn in paths
 ]
-assert [len(list(shot.lit_stretches())) for shot in shots] == [1, 2]
+crate, matrices = scene.world.numbers[world.placed[0][0]], np.tile(np.eye(4), (2, 3, 1, 1))
+matrices[..., :3, :3] = 0.7 * turns(np.array([0, 30, 60]))
+matrices[..., :3, 3] = [[[-1, 1.8, 0], [0, 2.5, 0], [4, 5, 0]], [[1, 2, 0], [4, 4, 0], [6, 3, 0.5]]]
+parts = Parts(np.array([crate, crate]), matrices, np.array([[1, 0.2, 0.2], [0.2, 0.2, 1]]), np.uint8([1, 2]))
+shots += [shots[0].with_movers(parts._replace(matrices=matrices[:, :2]), {}), shots[1].with_movers(parts, {})]
+painter.BATCH_TEXELS = 3 * 2 * shadow_side(camera) ** 2  # so that the frames are shaded three at a time
+assert [len(list(shot.lit_stretches())) for shot in shots] == [1, 2, 1, 2]
 films = {device: EmbeddedSimulator(camera, (), device).film(shots) for device in ("cpu", "cuda")}
 np.savez(sys.argv[1], **{device: np.concatenate([one.rgb for one in film]) for device, film in films.items()})

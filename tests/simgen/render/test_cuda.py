@@ -45,7 +45,7 @@ def test_every_kernel_compiles_to_ptx(monkeypatch):
     for kernel, arguments, instruction in (
         (kernels.draw_small, (geometry, lists, views, *queue), "max.u64"),
         (kernels.draw_large, (geometry, lists, views, *queue), "max.u64"),
-        (kernels.keep_shadows, (views, array(2)), "st.global"),
+        (kernels.keep_shadows, (views, array(2), 1), "st.global"),
         (kernels.shade, (geometry, lists, views, *shading), "sqrt"),
     ):
         ptx, _ = cuda.compile_ptx(kernel.py_func, tuple(map(typeof, arguments)), cc=(9, 0))
