@@ -22,8 +22,8 @@ from train.hardware import Ranks, pick_device
 from train.objectives import OBJECTIVES
 from train.objectives.base import Epoch, Task
 from train.objectives.parts.labels import Labels, hide
+from train.run.plan import Plan
 from train.run.step import WARM_UP_CALLS, Stepper
-from train.settings import TrainSettings
 
 NAMES = ("classification", "instance_recognition", "local_aggregation", "label_propagation", "deep_cluster")
 
@@ -43,7 +43,7 @@ class Timed:
     def __init__(self, name, task, batch):
         self.device, self.batch, self.steps, self.passes = task.ranks.device, batch, [], []
         self.objective = OBJECTIVES[name](task).to(self.device)
-        self.stepper = Stepper(self.objective, task.settings, task.ranks)
+        self.stepper = Stepper(self.objective)
         self.start(0)  # the bank is filled, and libraries are loaded, once a run
         self.function = None
 
@@ -76,7 +76,8 @@ def main():
     parser.add_argument("--steps", type=int, default=12)
     parser.add_argument("--set", action="append", default=[])
     arguments = parser.parse_args()
-    settings, items = TrainSettings.parse(parse_assignments(arguments.set)), arguments.items
+    plan = Plan(parse_assignments(arguments.set) | {"stages": [{"objective": name, "epochs": 1} for name in NAMES]})
+    settings, items = plan.stages[NAMES.index("deep_cluster")], arguments.items
     device, dataset = pick_device(settings.device), ClipDataset(arguments.corpus)
     batch = next(iter(ClipStream(dataset, settings.batch_size, device=device, cache=False)))
     longer = copy.copy(dataset)
@@ -84,9 +85,9 @@ def main():
     classes = torch.arange(items) % 10
 
     timed = {}
-    for name in NAMES:
-        labels = Labels(hide(classes, OBJECTIVES[name].labelled or 1, 0), None)
-        timed[name] = Timed(name, Task(settings, longer, None, Ranks(device), 1000, labels), batch)
+    for name, own in zip(NAMES, plan.stages, strict=True):
+        labels = Labels(hide(classes, getattr(own, "share", 1), 0), None)
+        timed[name] = Timed(name, Task(own, longer, None, Ranks(device), 1000, labels), batch)
     starts = {name: seconds(device, one.start, settings.recluster_every) for name, one in timed.items()}
     sweeping = [one for one in timed.values() if one.function]
     for _ in range(WARM_UP_CALLS + 1 + arguments.steps):  # in turns, so that a busy machine slows all alike

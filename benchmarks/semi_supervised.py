@@ -76,12 +76,14 @@ def run_arm(folder, last, settings):
     """The arms that begin without labels go on from copies of one run."""
     digits, run = folder.parent / "digits", folder / (last or "control")
     if last:
-        train(digits, folder / "unlabelled", settings | {"stages": UNLABELLED_STAGES})
+        unlabelled = {key: value for key, value in settings.items() if key not in ("labelled", "balance_labels")}
+        train(digits, folder / "unlabelled", unlabelled | {"stages": UNLABELLED_STAGES})
         if not run.exists():
             shutil.copytree(folder / "unlabelled", run)
-        train(digits, run, {"stages": [*UNLABELLED_STAGES, {"objective": last, "epochs": LAST_EPOCHS}]})
+        train(digits, run, settings | {"stages": [*UNLABELLED_STAGES, {"objective": last, "epochs": LAST_EPOCHS}]})
     else:
         epochs = LAST_EPOCHS + sum(stage["epochs"] for stage in UNLABELLED_STAGES)
+        settings = {key: value for key, value in settings.items() if key != "temperature"}
         train(digits, run, settings | {"objective": "classification", "epochs": epochs})
     return accuracy(run, digits)
 

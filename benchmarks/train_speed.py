@@ -22,7 +22,7 @@ from simgen.config.overrides import parse_assignments
 from train.hardware import Ranks, pick_device
 from train.loop import Trainer
 from train.run.folder import RunFolder
-from train.settings import TrainSettings
+from train.run.plan import Plan
 
 
 class Stopwatch:
@@ -65,10 +65,10 @@ def plain(corpus, device, seconds, batch=64):
 
 
 def ours(corpus, device, seconds, table):
-    settings = TrainSettings.parse({"epochs": 1000} | table)
+    plan = Plan({"epochs": 1000} | table)
     with tempfile.TemporaryDirectory() as run, closing(RunFolder(run)) as folder:
-        trainer = Trainer(corpus, folder, settings, Ranks(device))
-        if settings.cache:  # as in every epoch after the first
+        trainer = Trainer(corpus, folder, plan, Ranks(device))
+        if plan.shared.cache:  # as in every epoch after the first
             for _ in trainer.batches:
                 pass
             trainer.batches.epoch = 0

@@ -28,7 +28,7 @@ import simgen
 from simgen.cli import app
 from simgen.config.overrides import overlay, parse_assignments
 from train import loop
-from train.settings import TrainSettings
+from train.run.plan import Plan
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -132,7 +132,7 @@ def run_shell(text):
             if name == "generate":
                 simgen.load_config(overrides=settings)
             if name == "train":
-                TrainSettings.parse(overlay({}, settings))
+                Plan(overlay({}, settings))
             continue
         if name in MAKES:
             made = Path(given[MAKES[name]]).resolve()
@@ -161,7 +161,7 @@ def check_toml(text):
     if table.keys() <= simgen.Config.model_fields.keys():
         simgen.load_config(table)
     else:
-        TrainSettings.parse(table)
+        Plan(table)
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)

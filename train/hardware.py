@@ -45,7 +45,7 @@ def has_bfloat16(device: torch.device) -> bool:
         device.type == "cpu"
         and torch.cpu._is_avx512_bf16_supported()
         and torch.backends.mkldnn.is_available()
-        and torch.backends.mkldnn.enabled
+        and bool(torch.backends.mkldnn.enabled)
         and not limit.startswith(("SSE", "AVX2"))
         and limit not in ("AVX", "AVX512_CORE", "AVX512_CORE_VNNI")
     )

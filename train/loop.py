@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
@@ -26,8 +26,8 @@ from train.run.curriculum import labelled_keys, make_stages, open_splits
 from train.run.folder import LAST, RunFolder, State
 from train.run.memory import check_memory, explaining_memory
 from train.run.optimiser import learning_rate
+from train.run.plan import Plan
 from train.run.step import Stepper
-from train.settings import TrainSettings
 from trajectories.distributions import stream
 from trajectories.errors import InputError, RunError
 
@@ -39,33 +39,42 @@ CHECKPOINT_SECONDS = 60.0
 
 
 def train(
-    corpus: Corpora, run: Location, settings: Mapping[str, Any] | None = None, watch: Watcher | None = None
+    corpus: Corpora,
+    run: Location,
+    settings: Mapping[str, Any] | None = None,
+    watch: Watcher | None = None,
+    *,
+    recorded: Collection[str] | None = None,
 ) -> State:
-    """Train on a corpus or a list of them, or resume the run in `run`. `settings` has the keys of `TrainSettings`.
+    """Train on a corpus or a list of them, or resume the run that is in the folder `run`.
+
+    `settings` has the keys of docs/training.md. One that nothing would use is refused, unless it is among `recorded`:
+    the keys that were taken from another run's `config.toml`.
 
     Ctrl-C and SIGTERM save the run and raise `KeyboardInterrupt`. Under `torchrun`, or in a process group of the
     caller's, every process calls this with the same arguments.
     """
     folder = RunFolder(run)
-    resolved = folder.settings(settings or {})
-    device = pick_device(resolved.device)
+    plan = folder.plan(settings or {}, recorded)
+    device = pick_device(plan.shared.device)
     with borrowed(device), join_ranks(device) as ranks, ExitStack() as stack:
         # After this exchange everyone has looked at the folder, so the first rank may write to it.
-        if not ranks.agree(f"{corpus} {run} {resolved.model_dump(exclude={'cache', 'workers'})}"):
+        if not ranks.agree(str((f"{corpus} {run}", plan.table() | {"cache": None, "workers": None}))):
             raise InputError("The processes of a group train one run, so each needs the same corpus, run and settings.")
         if ranks.rank == 0:
             stack.enter_context(folder.store.locked())
             stack.enter_context(closing(folder))
         with explaining_memory(), torch.enable_grad():
-            trainer = Trainer(corpus, folder, resolved, ranks)
+            trainer = Trainer(corpus, folder, plan, ranks)
             trainer.run(watch if ranks.rank == 0 else None)
         return trainer.state
 
 
 class Trainer:
-    def __init__(self, corpus: Corpora, folder: RunFolder, settings: TrainSettings, ranks: Ranks) -> None:
+    def __init__(self, corpus: Corpora, folder: RunFolder, plan: Plan, ranks: Ranks) -> None:
+        settings = plan.shared
         self.folder, self.settings, self.ranks = folder, settings, ranks
-        training, validation = open_splits(corpus, settings)
+        training, validation = open_splits(corpus, plan)
         self.state, tensors = folder.resume(training)
         options: dict[str, Any] = {"device": ranks.device, "cache": settings.cache, "workers": settings.workers}
         self.batches = ClipStream(training, settings.batch_size, seed=settings.seed, **options)
@@ -74,8 +83,8 @@ class Trainer:
         # With two clips for each rank in a full batch, none is left without a clip to score.
         size = max(settings.batch_size * (4 if ranks.device.type == "cuda" else 1), 2 * ranks.count)
         self.held_out = ClipStream(validation, size, shuffle=False, **options) if validation else None
-        self.stages = make_stages(settings, training, validation, ranks, len(self.batches), folder.bins())
-        self.epochs = sum(stage.epochs for stage in settings.plan())
+        self.stages = make_stages(plan, training, validation, ranks, len(self.batches), folder.bins())
+        self.epochs = sum(stage.epochs for stage in plan.stages)
         self.steps, self.clips = self.epochs * len(self.batches), self.epochs * len(training)
         self.batches.epoch, self.batches.step = divmod(self.state.step, len(self.batches))
         if self.state.step > self.stages[self.state.stage].steps.stop:
@@ -99,7 +108,9 @@ class Trainer:
         self.losses = torch.zeros(2, device=ranks.device)  # their sum and count, since the last record
         self.note, self.validated = "", False
         if ranks.rank == 0:
-            folder.begin(settings, training, self.state, labelled_keys(self.stages, training))
+            for note in plan.dropped():
+                log.warning("%s", note)
+            folder.begin(plan, training, self.state, labelled_keys(self.stages, training))
             if tensors:  # in case the run was killed between its checkpoint and this file
                 dorsalnet.save(self.objective.model, folder.folder / LAST)
             self._announce()
@@ -116,7 +127,7 @@ class Trainer:
                 steps, rng = self.stage.steps, stream(self.settings.seed, "arrange", batches.epoch, ranks.rank)
                 for batch in batches.follow(self.objective.arrange(batches.order(batches.epoch), rng)):
                     self._seed("step")
-                    rate = learning_rate(self.objective.task.settings, state.step - steps.start, len(steps))
+                    rate = learning_rate(self.objective.settings, state.step - steps.start, len(steps))
                     self.losses[0] += self.stepper(batch, rate)
                     self.losses[1] += 1
                     state.step, state.clips = state.step + 1, batches.clips_done
@@ -137,7 +148,7 @@ class Trainer:
     def _enter_stage(self) -> None:
         self.stage = self.stages[self.state.stage]
         self.objective = self.stage.objective.to(self.ranks.device)
-        self.stepper = Stepper(self.objective, self.objective.task.settings, self.ranks)
+        self.stepper = Stepper(self.objective)
 
     def _start_epoch(self) -> None:
         if self.state.step == self.stage.steps.stop:
@@ -176,7 +187,7 @@ class Trainer:
         epoch = self.state.step / len(self.batches)
         self.note = f"epoch {math.ceil(epoch)}/{self.epochs}, loss {metrics['train_loss']:.3f}"
         if len(self.stages) > 1:
-            self.note = f"{self.objective.task.settings.objective}, {self.note}"
+            self.note = f"{self.objective.settings.objective}, {self.note}"
         self.state.seconds = time.monotonic() - self.began
         score = metrics.get("val_loss", metrics["train_loss"])
         best = validate and ("val_loss" not in metrics or self.state.best_loss is None or score < self.state.best_loss)

@@ -12,6 +12,7 @@ import typer
 from simgen.cli.app import Assignments, ConfigFile, Corpus, Device, ModelName, app
 from simgen.cli.running import import_train, progress, resumable
 from trajectories.errors import InputError
+from trajectories.settings import tidy
 
 
 @app.command()
@@ -28,12 +29,15 @@ def train(
     """
     from simgen.config.overrides import overlay, parse_assignments, read_toml
 
-    settings = overlay(read_toml(config), parse_assignments(assignments or []))
+    table, changes = read_toml(config), parse_assignments(assignments or [])
+    settings = overlay(table, changes)
     import_train()
     from train import loop
+    from train.run.plan import recorded_keys
 
+    recorded = recorded_keys(table) - {tidy(key.partition(".")[0]) for key in changes}
     with resumable(), progress() as watch:
-        state = loop.train(corpora, run, settings, watch)
+        state = loop.train(corpora, run, settings, watch, recorded=recorded)
     if os.environ.get("RANK", "0") == "0":
         print(f"{run}: {state.clips:,} clips in {state.seconds:,.0f} s, best loss {state.best_loss:.3f}")
 

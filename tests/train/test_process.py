@@ -43,7 +43,7 @@ def test_four_ranks_share_five_validation_clips_in_their_own_group_or_the_caller
     corpus = make_scenes(tmp_path / "corpus", {"train": 8, "val": 5})
     settings = {"epochs": 1, "batch_size": 4, "device": "cpu", "precision": "float32"}
     stages = [
-        {"objective": name, "epochs": 1} | ({"labelled": 1} if kind.labelled else {})
+        {"objective": name, "epochs": 1} | ({"labelled": 1} if "labelled" in kind.Settings.model_fields else {})
         for name, kind in OBJECTIVES.items()
     ]
     done = launch_by_hand(["-c", GROUP_SCRIPT, corpus, json.dumps(settings), json.dumps(stages)], tmp_path, 4)

@@ -18,7 +18,6 @@ from train.objectives.parts import augment
 from train.objectives.self_motion import SIDED, SelfMotion
 from train.run.optimiser import learning_rate, orthogonalise
 from train.run.step import Stepper
-from train.settings import TrainSettings
 from trajectories.paths.straight import Glide
 
 
@@ -49,7 +48,7 @@ def test_a_mirror_changes_the_sign_of_just_the_sided_labels():
 def test_clips_and_labels_are_mirrored_together(corpus, monkeypatch):
     dataset = ClipDataset(corpus)
     objective, batch = (
-        SelfMotion(Task(TrainSettings(jitter=0, blur=False), dataset, None, Ranks(torch.device("cpu")), 1)),
+        SelfMotion(Task(SelfMotion.Settings(jitter=0, blur=False), dataset, None, Ranks(torch.device("cpu")), 1)),
         next(iter(ClipStream(dataset, 32))),
     )
     seen, spread = [], Bins.soft
@@ -65,7 +64,7 @@ def test_clips_and_labels_are_mirrored_together(corpus, monkeypatch):
 
 def test_an_asymmetric_corpus_is_not_mirrored(tmp_path):
     corpus = make_corpus(tmp_path, 100, 0, 0, motion={"heading_yaw_deg": {"normal": [30, 20]}})
-    assert not SelfMotion(Task(TrainSettings(), ClipDataset(corpus), None, Ranks(torch.device("cpu")), 1)).mirror
+    assert not SelfMotion(Task(SelfMotion.Settings(), ClipDataset(corpus), None, Ranks(torch.device("cpu")), 1)).mirror
 
 
 @pytest.mark.parametrize(("target", "label"), [("heading_yaw", 3.13), ("yaw_rate", -0.01), ("speed", 1.234)])
@@ -85,21 +84,21 @@ def test_orthogonalising_keeps_the_singular_vectors(shape):
 
 
 def test_the_papers_recipe_is_the_published_one_and_given_keys_win():
-    paper = TrainSettings.parse({"Recipe": " Paper", "EPOCHS": 3})
+    paper = SelfMotion.Settings.parse({"Recipe": " Paper", "EPOCHS": 3})
     assert (paper.epochs, paper.batch_size, paper.optimiser, paper.mirror, paper.blur) == (3, 64, "adam", False, True)
     assert {learning_rate(paper, step, 1000) for step in (0, 500, 999)} == {0.003}
-    rates = [learning_rate(TrainSettings(learning_rate=1), step, 1000) for step in range(1000)]
+    rates = [learning_rate(SelfMotion.Settings(learning_rate=1), step, 1000) for step in range(1000)]
     assert min(rates) > 0 and math.isclose(max(rates), 1, abs_tol=0.05) and rates[-1] < 0.01
 
 
 @pytest.mark.parametrize("head", ["mean", "spatial"])
 def test_adam_and_weight_decay_are_torchs_adamw_and_only_the_brain_model_keeps_muon_off_its_filters(corpus, head):
-    settings = TrainSettings(head=head, weight_decay=0.5, start_from_prior=False)
+    settings = SelfMotion.Settings(head=head, weight_decay=0.5, start_from_prior=False)
     dataset, ranks = ClipDataset(corpus), Ranks(torch.device("cpu"))
     objective = SelfMotion(Task(settings, dataset, None, ranks, 1))
     ours = objective.model.backbone.conv.weight, objective.model.backbone.bn.weight
     theirs = [parameter.detach().clone() for parameter in ours]
-    Stepper(objective, settings, ranks)(next(iter(ClipStream(dataset, 16))), 0.1)
+    Stepper(objective)(next(iter(ClipStream(dataset, 16))), 0.1)
     for mine, other, decay in zip(ours, theirs, (0.5, 0), strict=True):
         other.grad = mine.grad
         torch.optim.AdamW([other], 0.1, weight_decay=decay).step()

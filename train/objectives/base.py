@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -61,17 +61,19 @@ class Objective(nn.Module, ABC):
 
     outputs: ClassVar[tuple[str, ...]] = ()
     """What a batch must hold beside the frames."""
-    labelled: ClassVar[float] = 0.0
-    """The share of the class labels that it sees by default."""
     span: ClassVar[int | None] = None
     """The frames that the network sees at once, if not the whole clip."""
 
+    class Settings(TrainSettings):
+        """The keys that it uses. Any other is refused."""
+
+    settings: Settings
     model: Model
     """What is saved as the run's weights."""
 
     def __init__(self, task: Task) -> None:
         super().__init__()
-        self.task = task
+        self.task, self.settings = task, cast(Any, task.settings)
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:
@@ -83,6 +85,10 @@ class Objective(nn.Module, ABC):
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:
         """Scores to be averaged over the validation clips. The lowest mean `loss`, if there is one, picks the best."""
+        return {}
+
+    def unused(self) -> dict[str, str]:
+        """The keys that have no effect on this corpus, each with the reason."""
         return {}
 
     def gauges(self) -> dict[str, Tensor]:

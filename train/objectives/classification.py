@@ -10,8 +10,6 @@ from train.objectives.parts.labels import cycle
 
 
 class Classification(ClassObjective):
-    labelled = 1.0
-
     def loss(self, batch: Batch) -> Tensor:
         return F.cross_entropy(self.model.classify(self.view(batch)).float(), self.labels[batch["index"]])
 

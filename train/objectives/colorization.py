@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from dorsalnet.colour import lab
 from shards.dataset import Batch
 from train.objectives.base import Epoch, Objective, Task
-from train.objectives.parts.views import MILD_AREA, sample, windows
+from train.objectives.parts.views import MILD_AREA, CropSettings, sample, windows
 
 STRIDE = 8  # pixels between the places that are scored
 BIN, NEAREST, SD = 10.0, 5, 5.0  # lengths are in units of a and b
@@ -17,6 +17,11 @@ REACH = 12  # bins from grey: beyond any colour of sRGB
 
 
 class Colorization(Objective):
+    class Settings(CropSettings):
+        pass
+
+    settings: Settings
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.model = task.model(colour="lightness")
@@ -26,7 +31,7 @@ class Colorization(Objective):
 
     def loss(self, batch: Batch) -> Tensor:
         clips = self.model.middle(batch["rgb"])
-        clips = sample(clips, windows(clips, self.task.settings, MILD_AREA))
+        clips = sample(clips, windows(clips, self.settings, MILD_AREA))
         return self._losses(clips, *self._targets(clips)).mean()
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:

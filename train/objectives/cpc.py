@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from shards.dataset import Batch
 from train.objectives.base import Objective, Task, float32
-from train.objectives.parts.views import MILD_AREA, recolour, sample, windows
+from train.objectives.parts.views import MILD_AREA, ViewSettings, recolour, sample, windows
 from trajectories.errors import InputError
 
 BLOCK, MAX_BLOCKS, AHEAD = 2, 8, 2  # frames in a block, blocks used, and blocks predicted
@@ -15,6 +15,11 @@ GRID, DROPOUT, GREY_CHANCE = 7, 0.1, 0.5
 
 class PredictiveCoding(Objective):
     span = BLOCK
+
+    class Settings(ViewSettings):
+        pass
+
+    settings: Settings
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -30,7 +35,7 @@ class PredictiveCoding(Objective):
         self.predictor = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
 
     def loss(self, batch: Batch) -> Tensor:
-        clips, settings = batch["rgb"][:, : BLOCK * self.blocks], self.task.settings
+        clips, settings = batch["rgb"][:, : BLOCK * self.blocks], self.settings
         frames = sample(clips, windows(clips, settings, MILD_AREA)).flatten(0, 1)[:, None]
         clips = recolour(frames, settings.colour_jitter, GREY_CHANCE).reshape(clips.shape)  # each frame its own way
         return contrastive_losses(scores(*self.predict(clips))).mean()

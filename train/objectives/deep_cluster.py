@@ -2,35 +2,42 @@
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from shards.dataset import Batch
 from train.objectives.base import Epoch, Objective, Task
-from train.objectives.parts.kmeans import kmeans
-from train.objectives.parts.views import STRONG_AREA, view
+from train.objectives.parts.kmeans import cluster_count, kmeans
+from train.objectives.parts.views import STRONG_AREA, ViewSettings, view
 
 CLUSTER_SIZE, MIN_CLUSTERS, MAX_COMPONENTS = 128, 50, 256
 
 
 class DeepCluster(Objective):
+    class Settings(ViewSettings):
+        clusters: int | None = Field(None, ge=2, le=1_000_000)
+        recluster_every: int = Field(2, ge=1, le=1_000_000)
+
+    settings: Settings
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.model = task.model(colour="sobel")  # or else the clusters would be of mean colour
         count = len(task.training)
         usual = max(min(MIN_CLUSTERS, count // 4), count // CLUSTER_SIZE, 2)
-        self.head = nn.Linear(self.model.backbone.width, task.settings.clusters or usual)
+        self.head = nn.Linear(self.model.backbone.width, cluster_count(self.settings.clusters, usual, count))
         self.clusters, self.weights = nn.Buffer(torch.zeros(count, dtype=torch.long)), nn.Buffer(torch.ones(count))
         self.agreement = nn.Buffer(torch.zeros(()))
 
     def loss(self, batch: Batch) -> Tensor:
-        clips, index = view(self.model.middle(batch["rgb"]), self.task.settings, STRONG_AREA), batch["index"]
+        clips, index = view(self.model.middle(batch["rgb"]), self.settings, STRONG_AREA), batch["index"]
         logits = self.head(self.model.pooled(clips)).float()
         return (self.weights[index] * F.cross_entropy(logits, self.clusters[index], reduction="none")).mean()
 
     def on_epoch_start(self, epoch: Epoch) -> None:
         from sklearn.metrics import normalized_mutual_info_score  # slow to import, and only needed here
 
-        if epoch.number % self.task.settings.recluster_every:
+        if epoch.number % self.settings.recluster_every:
             return
         clusters = kmeans(whiten(epoch.sweep(lambda batch: self.model.pooled(batch["rgb"]))), self.head.out_features)
         self.agreement.fill_(normalized_mutual_info_score(self.clusters.cpu(), clusters.cpu()))

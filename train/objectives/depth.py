@@ -8,13 +8,18 @@ from torch import Tensor, nn
 
 from shards.dataset import Batch
 from train.objectives.base import Epoch, Objective, Task
-from train.objectives.parts.views import MILD_AREA, recolour, sample, windows
+from train.objectives.parts.views import MILD_AREA, ViewSettings, recolour, sample, windows
 
 STRIDE, HIDDEN = 4, 32
 
 
 class Depth(Objective):
     outputs = ("depth",)
+
+    class Settings(ViewSettings):
+        pass
+
+    settings: Settings
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -31,8 +36,8 @@ class Depth(Objective):
 
     def loss(self, batch: Batch) -> Tensor:
         clips, depth = self.model.middle(batch["rgb"]), _middle(batch)
-        places = windows(clips, self.task.settings, MILD_AREA)
-        clips = recolour(sample(clips, places), self.task.settings.colour_jitter)
+        places = windows(clips, self.settings, MILD_AREA)
+        clips = recolour(sample(clips, places), self.settings.colour_jitter)
         depth = sample(depth.nan_to_num(0, 0, 0)[..., None], places, "nearest")[..., 0]  # never blended across an edge
         return squared_error(self._predict(clips), *self._targets(depth)).mean()
 

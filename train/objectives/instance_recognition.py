@@ -16,5 +16,5 @@ class InstanceRecognition(MemoryBankObjective):
         self.add_bank(task)
 
     def loss(self, batch: Batch) -> Tensor:
-        clips = view(self.model.middle(batch["rgb"]), self.task.settings, STRONG_AREA)
+        clips = view(self.model.middle(batch["rgb"]), self.settings, STRONG_AREA)
         return F.cross_entropy(self.compare_batch(self.model.pooled(clips)), batch["index"])

@@ -15,6 +15,11 @@ MAX_VOTES, MAX_NEIGHBOURS = 10, 50
 
 
 class LabelPropagation(SemiSupervised, MemoryBankObjective):
+    class Settings(SemiSupervised.Settings, MemoryBankObjective.Settings):
+        pass
+
+    settings: Settings
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         assert task.labels
@@ -49,7 +54,7 @@ class LabelPropagation(SemiSupervised, MemoryBankObjective):
         return {"confidence": self.confidence.mean()}
 
     def _guess(self, index: Tensor, embeddings: Tensor) -> None:
-        similarities = embeddings / self.task.settings.temperature @ self.bank[self.known].T
+        similarities = embeddings / self.settings.temperature @ self.bank[self.known].T
         voters, given = self.labels[self.known], self.labels[index]
         confidence, guesses = vote(similarities - self.log_density, voters, self.votes)
         self.guesses[index] = torch.where(given == UNLABELLED, guesses, given)

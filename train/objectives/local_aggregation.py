@@ -1,11 +1,12 @@
 """Local aggregation (Zhuang, Zhai and Yamins, 2019): among a view's neighbours, draw near to its own cluster."""
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from shards.dataset import Batch
 from train.objectives.base import Epoch, Task
-from train.objectives.parts.kmeans import kmeans
+from train.objectives.parts.kmeans import cluster_count, kmeans
 from train.objectives.parts.memory_bank import MemoryBankObjective, aggregation_loss
 from train.objectives.parts.views import STRONG_AREA, view
 
@@ -13,19 +14,24 @@ CLUSTERINGS, CLUSTER_SIZE, MAX_NEIGHBOURS = 3, 40, 4096
 
 
 class LocalAggregation(MemoryBankObjective):
+    class Settings(MemoryBankObjective.Settings):
+        clusters: int | None = Field(None, ge=2, le=1_000_000)
+
+    settings: Settings
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.model = task.model()
         self.add_bank(task)
         count = len(task.training)
         self.neighbours = min(MAX_NEIGHBOURS, max(2, count // 4))
-        self.cluster_count = task.settings.clusters or max(8, count // CLUSTER_SIZE)
+        self.cluster_count = cluster_count(self.settings.clusters, max(8, count // CLUSTER_SIZE), count)
         self.clusters = nn.Buffer(torch.zeros(CLUSTERINGS, count, dtype=torch.int32))
         self.stranded = nn.Buffer(torch.zeros(2))  # the epoch's views that had no close neighbour, and all of them
         self.just_stranded = nn.Buffer(torch.zeros(2), persistent=False)
 
     def loss(self, batch: Batch) -> Tensor:
-        clips = view(self.model.middle(batch["rgb"]), self.task.settings, STRONG_AREA)
+        clips = view(self.model.middle(batch["rgb"]), self.settings, STRONG_AREA)
         similarities = self.compare_batch(self.model.pooled(clips))
         background, close = neighbourhood(similarities, self.clusters, batch["index"], self.neighbours)
         self.just_stranded[0].copy_((~close.any(1)).sum())

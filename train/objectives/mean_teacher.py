@@ -2,9 +2,11 @@
 
 import copy
 import math
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from shards.dataset import Batch
@@ -19,14 +21,20 @@ RAMP, MEMORY = 0.1, 0.01  # of the stage. In a short one, a teacher with a longe
 class MeanTeacher(SemiSupervised):
     """`model` is the teacher. It gets no gradient, and gathers batch-norm statistics of its own."""
 
+    class Settings(SemiSupervised.Settings):
+        consistency: float | None = Field(None, ge=0, le=1e10)
+        divergence: Literal["squared", "kl"] = "squared"
+
+    settings: Settings
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         assert task.labels
         self.student = copy.deepcopy(self.model)
         self.model.requires_grad_(False)
         usual = int(task.labels.counts.count_nonzero()) ** 0.5 * task.labels.classes
-        usual = KL_WEIGHT if task.settings.divergence == "kl" else usual
-        self.max_weight = usual if task.settings.consistency is None else task.settings.consistency
+        usual = KL_WEIGHT if self.settings.divergence == "kl" else usual
+        self.max_weight = usual if self.settings.consistency is None else self.settings.consistency
         self.decay = min(MAX_DECAY, 1 - 1 / max(2, MEMORY * task.steps))
         self.weight = nn.Buffer(torch.tensor(self.max_weight * ramp(0)))
 
@@ -35,7 +43,7 @@ class MeanTeacher(SemiSupervised):
             taught = self.model.classify(self.view(batch)).float()
         logits = self.student.classify(self.view(batch)).float()
         supervised = F.cross_entropy(logits, self.labels[batch["index"]], ignore_index=UNLABELLED, reduction="sum")
-        return supervised / len(logits) + self.weight * disagreement(logits, taught, self.task.settings.divergence)
+        return supervised / len(logits) + self.weight * disagreement(logits, taught, self.settings.divergence)
 
     def inherit(self, previous: Objective) -> None:
         super().inherit(previous)

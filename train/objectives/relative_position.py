@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from shards.dataset import Batch
 from train.objectives.base import Objective, Task
-from train.objectives.parts.views import recolour
+from train.objectives.parts.views import ColourSettings, recolour
 from trajectories.errors import InputError
 
 PATCH = 2 / 7  # of the frame's shorter side: 32 pixels of 112
@@ -24,6 +24,11 @@ PAIRS = tuple(
 
 
 class RelativePosition(Objective):
+    class Settings(ColourSettings):
+        pass
+
+    settings: Settings
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         side = min(task.training.camera.height, task.training.camera.width)
@@ -37,7 +42,7 @@ class RelativePosition(Objective):
         )
 
     def loss(self, batch: Batch) -> Tensor:
-        patches = recolour(self.patches(self.model.middle(batch["rgb"])), self.task.settings.colour_jitter)
+        patches = recolour(self.patches(self.model.middle(batch["rgb"])), self.settings.colour_jitter)
         return self._losses(self._logits(patches)).mean()
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:

@@ -2,9 +2,11 @@
 
 import logging
 import math
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from dorsalnet import TARGETS, Bins, DorsalNet
@@ -21,12 +23,32 @@ log = logging.getLogger(__name__)
 SIDED = ("heading_yaw", "yaw_rate")  # the labels whose sign a mirror changes
 MAX_ASYMMETRY = 4.0  # standard errors
 PRIOR_CLIPS = 20_000
+ASYMMETRIC = "this corpus's motion differs between left and right"
 
 
 class SelfMotion(Objective):
+    class Settings(Objective.Settings):
+        head: Literal["mean", "spatial"] = "mean"
+        crop: bool = True
+        branch_dropout: float = Field(0.0, ge=0, lt=1)
+        channel_dropout: float = Field(0.0, ge=0, lt=1)
+        blur: bool = False
+        jitter: float = Field(0.3, ge=0, lt=1)
+        mirror: bool = True
+        soft_bins: float = Field(0.5, ge=0, le=10)
+        regression: float = Field(1.0, ge=0, le=1000)
+        start_from_prior: bool = True
+        zero_mean_filters: bool = True
+
+        def unused(self) -> dict[str, str]:
+            reasons = {"branch_dropout": f"it is a setting of the backbone dorsalnet, and not of {self.backbone}"}
+            return super().unused() | (reasons if self.backbone != "dorsalnet" else {})
+
+    settings: Settings
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        settings, training, validation = task.settings, task.training, task.validation
+        settings, training, validation = self.settings, task.training, task.validation
         if not training.labels:
             raise InputError(
                 f"{training.store} holds images, which have no motion to learn. Choose another objective, such as "
@@ -45,7 +67,7 @@ class SelfMotion(Objective):
             bins = task.bins
             self.mirror &= all(bool(bins[target].holds(-training.labels[target]).all()) for target in SIDED)
         if settings.mirror and not self.mirror:
-            log.info("Clips are not mirrored, as this corpus's motion differs between left and right.")
+            log.info("Clips are not mirrored, as %s.", ASYMMETRIC)
         self.model = task.model(head=settings.head, bins=bins)
         # A constant label has no spread to measure errors by, so a bin's width is the least.
         self.spreads = {
@@ -56,7 +78,7 @@ class SelfMotion(Objective):
         self._centre_filters()
 
     def loss(self, batch: Batch) -> Tensor:
-        settings, model = self.task.settings, self.model
+        settings, model = self.settings, self.model
         x = model.normalise(model.middle(batch["rgb"]) if settings.crop else batch["rgb"])
         labels = {target: batch[target] for target in TARGETS}
         if self.mirror:
@@ -82,13 +104,16 @@ class SelfMotion(Objective):
                 loss = loss + settings.regression * F.smooth_l1_loss(gaps, torch.zeros_like(gaps), beta=0.1)
             return loss
 
+    def unused(self) -> dict[str, str]:
+        return {"mirror": ASYMMETRIC} if self.settings.mirror and not self.mirror else {}
+
     def after_step(self, batch: Batch, step: int) -> None:
         self._centre_filters()
 
     @torch.no_grad()
     def _centre_filters(self) -> None:
         """Filters that sum to zero across space are blind to brightness, which otherwise swamps texture and motion."""
-        if self.task.settings.zero_mean_filters:
+        if self.settings.zero_mean_filters:
             filters = self.model.backbone.conv.weight
             filters -= filters.mean((-2, -1), keepdim=True)
 

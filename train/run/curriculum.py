@@ -9,13 +9,14 @@ from dorsalnet import Bins
 from dorsalnet.network import DorsalNet
 from shards.classes import class_labels, class_names
 from shards.dataset import Corpora
-from shards.images import Dataset, open_split
+from shards.images import Dataset, ImageDataset, open_split
 from train.hardware import Ranks, seed_generators
 from train.objectives import OBJECTIVES
 from train.objectives.base import Objective, Task
+from train.objectives.parts.classifying import ClassObjective
 from train.objectives.parts.labels import Labels, hide
 from train.objectives.self_motion import SelfMotion
-from train.settings import TrainSettings
+from train.run.plan import Plan
 from trajectories.errors import InputError
 
 
@@ -27,17 +28,20 @@ class Stage:
     """Counted over the whole run."""
 
 
-def open_splits(corpus: Corpora, settings: TrainSettings) -> tuple[Dataset, Dataset | None]:
+def open_splits(corpus: Corpora, plan: Plan) -> tuple[Dataset, Dataset | None]:
     """The training split and any validation split, with the outputs that the stages need."""
-    outputs = sorted({output for stage in settings.plan() for output in OBJECTIVES[stage.objective].outputs})
-    training = open_split(corpus, "train", outputs, settings.image_size)
+    outputs = sorted({output for stage in plan.stages for output in OBJECTIVES[stage.objective].outputs})
+    training = open_split(corpus, "train", outputs, plan.shared.image_size)
+    if not isinstance(training, ImageDataset):
+        for number in range(len(plan.stages)):
+            plan.skip(number, {"image_size": "it scales image tars, and a corpus's clips keep their size"})
     if len(training) < 2:
         raise InputError(f"{training.store} has only one training clip. Generate it with more clips.")
     return training, open_split(corpus, "val", outputs, training.camera.width) if "val" in training.splits else None
 
 
 def make_stages(
-    settings: TrainSettings,
+    plan: Plan,
     training: Dataset,
     validation: Dataset | None,
     ranks: Ranks,
@@ -45,27 +49,24 @@ def make_stages(
     bins: dict[str, Bins] | None = None,
 ) -> list[Stage]:
     """Every stage is built at the start, so that one which cannot run is refused before any has trained."""
-    if (settings.clusters or 0) > len(training):
-        raise InputError(
-            f"clusters is {settings.clusters:,}, more than the {len(training):,} training clips. Lower it."
-        )
     classes = cache(class_labels)
 
     @cache
-    def labels(share: float) -> Labels:
-        visible = hide(classes(training), share, settings.seed, balanced=settings.balance_labels)
+    def labels(share: float, balanced: bool) -> Labels:
+        visible = hide(classes(training), share, plan.shared.seed, balanced=balanced)
         found = Labels(visible, classes(validation) if validation else None)
         found.check(class_names(training))
         return found
 
     stages: list[Stage] = []
     epoch = 0
-    for number, own in enumerate(settings.plan()):
+    for number, own in enumerate(plan.stages):
         kind, steps = OBJECTIVES[own.objective], range(epoch * epoch_steps, (epoch + own.epochs) * epoch_steps)
-        seen = labels(own.labelled or kind.labelled) if kind.labelled else None
+        seen = labels(own.share, own.balance_labels) if isinstance(own, ClassObjective.Settings) else None
         colour = stages[-1].objective.model.spec.colour if stages else "rgb"
-        seed_generators(settings.seed + number, ranks.device)
+        seed_generators(plan.shared.seed + number, ranks.device)
         objective = kind(Task(own, training, validation, ranks, len(steps), seen, colour, bins))
+        plan.skip(number, objective.unused())
         if not stages and kind is not SelfMotion:
             _clear_unreached_taps(objective, kind.span or training.camera.frames)
         stages.append(Stage(objective, epoch, steps))

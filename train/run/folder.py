@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import safetensors.torch
@@ -14,7 +14,8 @@ from torch.utils.tensorboard import SummaryWriter
 import dorsalnet
 from shards.images import Dataset
 from shards.store import Location, Store
-from train.settings import ADJUSTABLE, TrainSettings
+from train.run.plan import SHARED_PER_STAGE, Plan, recorded_keys
+from train.settings import ADJUSTABLE
 from trajectories.errors import InputError
 from trajectories.settings import tidy
 
@@ -41,30 +42,28 @@ class RunFolder:
         self.folder = self.store.folder
         self._board: SummaryWriter | None = None
 
-    def settings(self, table: Mapping[str, Any]) -> TrainSettings:
-        """A new run's settings, or those of the run that is here, with any changes that a run allows."""
+    def plan(self, table: Mapping[str, Any], recorded: Collection[str] | None = None) -> Plan:
+        """A new run's plan, or that of the run that is here, with any changes that a run allows."""
         names = self.store.sizes()
         if names and CORPUS not in names:
             raise InputError(f"{self.store} is not empty and is not a run (it holds {min(names)!r}). Use a new folder.")
         if CHECKPOINT not in names:
             if LAST in names:
                 raise InputError(f"{self.store} has trained weights but no {CHECKPOINT} to resume. Use a new folder.")
-            return TrainSettings.parse(table)
+            return Plan(table, recorded)
         stored = self._read(CONFIG, tomllib.loads)
-        before = TrainSettings.parse(stored)
-        given = set(map(tidy, table))
-        if "stages" in given and not before.stages:
-            given |= {"objective", "epochs", "warm_up"}  # so that the refusal below names the real change
-        now = TrainSettings.parse({key: value for key, value in stored.items() if key not in given} | dict(table))
-        table_before = before.model_dump(mode="json")
-        for key, value in now.model_dump(mode="json").items():
-            was = table_before[key]
-            if value != was and key not in ADJUSTABLE and not (key == "stages" and _continues(was, value)):
-                raise InputError(
-                    f"{self.store} holds a run with {key} = {json.dumps(was)}, not {json.dumps(value)}. "
-                    f"Use a new folder. Only these may change in a run: {', '.join(ADJUSTABLE)}, the last "
-                    "stage's epochs, and stages added after it."
-                )
+        before, given = Plan(stored, stored.keys()), {tidy(key): value for key, value in table.items()}
+        if given.get("stages"):
+            stored = {key: value for key, value in stored.items() if key not in ("objective", "epochs", "warm_up")}
+        repeated = {key for key, value in stored.items() if given.get(key, value) == value}
+        repeated |= set(recorded_keys(table) if recorded is None else recorded)
+        now = Plan({key: value for key, value in stored.items() if key not in given} | dict(table), repeated)
+        for key, was, value in _differences(before, now):
+            raise InputError(
+                f"{self.store} holds a run with {key} = {json.dumps(was)}, not {json.dumps(value)}. "
+                f"Use a new folder. Only these may change in a run: {', '.join(ADJUSTABLE)}, the last "
+                "stage's epochs, and stages added after it."
+            )
         return now
 
     def resume(self, dataset: Dataset) -> tuple[State, dict[str, Tensor]]:
@@ -90,10 +89,10 @@ class RunFolder:
         spec = dorsalnet.load(self.folder / LAST).spec if (self.folder / LAST).exists() else None
         return spec.bins if spec and spec.head else None
 
-    def begin(self, settings: TrainSettings, dataset: Dataset, state: State, labelled: list[bytes]) -> None:
+    def begin(self, plan: Plan, dataset: Dataset, state: State, labelled: list[bytes]) -> None:
         """Record what is being trained, and forget the metrics of steps after the checkpoint."""
         self._write(CORPUS, json.dumps(_identity(dataset), indent=1).encode())
-        self._write(CONFIG, tomli_w.dumps(settings.table()).encode())
+        self._write(CONFIG, tomli_w.dumps(plan.table()).encode())
         if labelled:
             self._write(LABELLED, b"\n".join(labelled) + b"\n")
         with (self.folder / METRICS).open("ab") as file:
@@ -131,9 +130,19 @@ def _identity(dataset: Dataset) -> dict[str, Any]:
     return {"location": str(dataset.store)} | dataset.identity()
 
 
-def _continues(before: list[dict[str, Any]], now: list[dict[str, Any]]) -> bool:
-    """Whether a list of stages only goes on from another."""
-    if not 0 < len(before) <= len(now):
-        return False
-    last = len(before) - 1
-    return before[:last] == now[:last] and before[last] | {"epochs": 0} == now[last] | {"epochs": 0}
+def _differences(before: Plan, now: Plan) -> Iterator[tuple[str, Any, Any]]:
+    """Each key that would change what a run has done so far, with its old and new values."""
+    if not now.curriculum:
+        for key in ("objective", "warm_up"):
+            if (was := before.table().get(key)) != now.table().get(key):
+                yield key, was, now.table().get(key)
+    if len(now.stages) < len(before.stages):
+        yield "stages", [stage.objective for stage in before.stages], [stage.objective for stage in now.stages]
+    for number, stage in enumerate(now.stages[: len(before.stages)]):
+        values, free = stage.model_dump(mode="json"), set(ADJUSTABLE)
+        if number < len(before.stages) - 1:
+            free.remove("epochs")
+        for key, was in before.used(number).items():
+            if key not in free and values.get(key) != was:
+                own = now.curriculum and key in SHARED_PER_STAGE
+                yield f"stages.{number}.{key}" if own else key, was, values.get(key)

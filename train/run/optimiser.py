@@ -15,11 +15,11 @@ WARM_UP = 0.03  # of the run
 MOMENTUM = 0.9
 
 
-def make_optimisers(objective: Objective, settings: TrainSettings, rate: Tensor) -> list[torch.optim.Optimizer]:
+def make_optimisers(objective: Objective, rate: Tensor) -> list[torch.optim.Optimizer]:
     """Optimisers that read their learning rate from a tensor, which a recorded CUDA graph sees change."""
     parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
     # Muon roughens the first filters. That helps the spatial head's errors, but only spoils the model of V1.
-    brain_model = settings.objective == "self_motion" and settings.head == "mean"
+    settings, brain_model = objective.settings, objective.model.spec.head == "mean"
     smooth = objective.model.backbone.conv.weight if brain_model else None
     orthogonal = [settings.optimiser == "muon" and one.ndim > 1 and one is not smooth for one in parameters]
     matrices = list(compress(parameters, orthogonal))

@@ -10,10 +10,9 @@ from torch import Tensor
 
 from dorsalnet.changes import hooked
 from shards.dataset import Batch
-from train.hardware import Ranks, has_bfloat16
+from train.hardware import has_bfloat16
 from train.objectives.base import Objective, Task
 from train.run.optimiser import make_optimisers
-from train.settings import TrainSettings
 from trajectories.errors import InputError
 
 WARM_UP_CALLS = 3
@@ -27,11 +26,12 @@ class Stepper:
     from CUDA graphs, and compiled in a long run. The two odd batches of an epoch run as they are.
     """
 
-    def __init__(self, objective: Objective, settings: TrainSettings, ranks: Ranks) -> None:
+    def __init__(self, objective: Objective) -> None:
+        settings, ranks = objective.settings, objective.task.ranks
         self.objective, self.ranks, device = objective, ranks, ranks.device
         self.bfloat16 = has_bfloat16(device) if settings.precision == "auto" else settings.precision == "bfloat16"
         self.rate, self.weight_decay = torch.zeros((), device=device), settings.weight_decay
-        self.optimisers = make_optimisers(objective, settings, self.rate)
+        self.optimisers = make_optimisers(objective, self.rate)
         self.parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
         sizes = [parameter.numel() for parameter in self.parameters]
         self.shared = torch.zeros(sum(sizes) + 1, device=device)  # the gradients, and then the loss

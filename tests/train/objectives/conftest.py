@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from tests.train.objectives.scenes import make_images, make_scenes
+from tests.train.objectives.scenes import make_images, make_scenes, settings_for
 from train.hardware import Ranks
 from train.run.curriculum import make_stages, open_splits
-from train.settings import TrainSettings
+from train.run.plan import Plan
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +22,7 @@ def build(scenes):
     """Makes an objective as a run would."""
 
     def objective(name, corpus=scenes, **table):
-        settings = TrainSettings.parse({"objective": name, "batch_size": 8, "labelled": 0.5, "warm_up": 0} | table)
-        return make_stages(settings, *open_splits(corpus, settings), Ranks(torch.device("cpu")), 3)[0].objective
+        plan = Plan(settings_for(name, warm_up=0) | table)
+        return make_stages(plan, *open_splits(corpus, plan), Ranks(torch.device("cpu")), 3)[0].objective
 
     return objective

@@ -66,3 +66,13 @@ def make_images(folder, counts, relabel=lambda split, index, kind: kind):
             members[f"{split}{index}.cls"] = b"%d" % relabel(split, index, index % 3)
         write_tar(folder / f"{split}-000000.tar", members)
     return folder
+
+
+def settings_for(name, **optional):
+    """For a run of 3 steps an epoch on 23 clips, with those of the optional keys that the objective has."""
+    from train.objectives import OBJECTIVES
+    from train.run.plan import NEED_A_BANK
+
+    keys = [*OBJECTIVES[name].Settings.model_fields, *["warm_up"] * (name in NEED_A_BANK)]
+    optional = {key: value for key, value in ({"labelled": 0.5} | optional).items() if key in keys}
+    return {"objective": name, "batch_size": 8, "device": "cpu"} | optional

@@ -23,7 +23,6 @@ from train.objectives.parts.kmeans import kmeans
 from train.objectives.parts.labels import cycle, hide
 from train.objectives.parts.memory_bank import aggregation_loss, blend
 from train.objectives.relative_position import OFFSETS, PAIRS
-from train.settings import TrainSettings
 
 SIMILARITIES = tensor([[1, 0.6, 0, -1]])
 
@@ -278,18 +277,18 @@ def test_cpc_cannot_see_the_future(build, backbone):
 
 def test_a_plain_view_is_the_clip_or_its_mirror_image():
     clips = torch.randint(256, (40, 2, 9, 12, 3), dtype=torch.uint8)
-    seen = views.view(clips, TrainSettings(colour_jitter=0), 1)
+    seen = views.view(clips, views.ViewSettings(colour_jitter=0), 1)
     same, mirrored = ((seen - one).abs().flatten(1).amax(1) < 0.01 for one in (clips, clips.flip(3)))
     assert (same ^ mirrored).all() and 10 < same.sum() < 30
-    assert (views.view(clips, TrainSettings(colour_jitter=0, mirror=False), 1) - clips).abs().max() < 0.01
+    assert (views.view(clips, views.ViewSettings(colour_jitter=0, mirror=False), 1) - clips).abs().max() < 0.01
 
 
 def test_a_clips_frames_share_one_view():
     clips = torch.randint(256, (200, 1, 12, 12, 3), dtype=torch.uint8).expand(-1, 3, -1, -1, -1)
-    seen = views.view(clips, TrainSettings(rotation_deg=20), 0.2)
+    seen = views.view(clips, views.ViewSettings(rotation_deg=20), 0.2)
     assert (seen - seen[:, :1]).abs().max() < 0.01 and seen.min() >= 0 and seen.max() <= 255
     assert 25 < (seen.std(4).flatten(1).amax(1) < 0.01).sum() < 55, "a fifth are grey"
-    places = views.windows(clips, TrainSettings(), 0.2)
+    places = views.windows(clips, views.ViewSettings(), 0.2)
     areas = (places[:, -1, -1] - places[:, 0, 0]).abs().prod(1) / (2 * 11 / 12) ** 2
     assert places.abs().max() < 1 and 0.199 < areas.min() < 0.25 and 0.9 < areas.max() <= 1
 

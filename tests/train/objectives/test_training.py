@@ -3,7 +3,6 @@
 import json
 import shutil
 import signal
-import typing
 from contextlib import nullcontext
 from functools import partial
 
@@ -17,7 +16,7 @@ import dorsalnet
 from dorsalnet.analyses import ProbeSettings, Recordings, align, probe, save_features
 from shards.images import ImageDataset
 from shards.stream import ClipStream
-from tests.train.objectives.scenes import make_images, make_scenes
+from tests.train.objectives.scenes import make_images, make_scenes, settings_for
 from tests.train.test_loop import launch_by_hand, metrics
 from train import loop
 from train.evaluation import evaluate
@@ -25,11 +24,12 @@ from train.linear_probe import linear_probe
 from train.loop import train
 from train.objectives import OBJECTIVES
 from train.objectives.base import Epoch
+from train.run.plan import Plan
 from train.run.step import Stepper
-from train.settings import ObjectiveName, TrainSettings
 from trajectories.errors import InputError
 
-QUICK = {"batch_size": 8, "device": "cpu", "labelled": 0.5}  # 3 steps an epoch, of 8, 8 and 7 clips
+QUICK = {"batch_size": 8, "device": "cpu"}  # 3 steps an epoch, of 8, 8 and 7 clips
+HALF = {"labelled": 0.5}
 BACKBONES = ["dorsalnet", "resnet18"]
 CURRICULUM = ["instance_recognition", "local_aggregation", "label_propagation", "mean_teacher"]
 
@@ -63,10 +63,6 @@ def thin(monkeypatch):
     monkeypatch.setattr(dorsalnet.ResNet18, "widths", dict(zip(dorsalnet.ResNet18.widths, channels, strict=True)))
 
 
-def test_the_settings_name_every_objective():
-    assert typing.get_args(ObjectiveName) == tuple(OBJECTIVES)
-
-
 @pytest.mark.parametrize("backbone", BACKBONES)
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_the_loss_falls_on_a_fixed_batch(build, name, backbone):
@@ -74,7 +70,7 @@ def test_the_loss_falls_on_a_fixed_batch(build, name, backbone):
     everything = whole_split(objective)
     (index,) = objective.arrange([np.arange(8)], np.random.default_rng(0))
     batch, settings = {key: value[index] for key, value in everything.items()}, objective.task.settings
-    stepper = Stepper(objective, settings, objective.task.ranks)
+    stepper = Stepper(objective)
     with torch.no_grad():
         objective.on_epoch_start(Epoch(0, lambda function: function(everything), stepper.forget))
     losses = []
@@ -115,7 +111,7 @@ def test_the_loss_could_be_replayed_as_a_graph(build, monkeypatch, name):
 @pytest.mark.parametrize("backbone", BACKBONES)
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_cuda_graphs_take_the_same_steps_as_plain_calls(scenes, tmp_path, monkeypatch, name, backbone):
-    settings = QUICK | {"objective": name, "backbone": backbone, "device": "cuda", "epochs": 5, "warm_up": 1}
+    settings = settings_for(name, warm_up=1) | {"backbone": backbone, "device": "cuda", "epochs": 5}
     train(scenes, tmp_path / "usual", settings)
     settings |= {"precision": "float32", "learning_rate": 1e-6}  # so that rounding does not grow
     train(scenes, tmp_path / "graphed", settings)
@@ -131,7 +127,7 @@ def test_cuda_graphs_take_the_same_steps_as_plain_calls(scenes, tmp_path, monkey
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_resuming_is_exact(scenes, tmp_path, monkeypatch, thin, name, backbone):
     monkeypatch.setattr(loop, "POLL_STEPS", 1)
-    settings = QUICK | {"objective": name, "backbone": backbone, "epochs": 2, "warm_up": 0, "recluster_every": 1}
+    settings = settings_for(name, warm_up=0, recluster_every=1) | {"backbone": backbone, "epochs": 2}
     train(scenes, tmp_path / "whole", settings)
     with pytest.raises(KeyboardInterrupt):
         train(scenes, tmp_path / "cut", settings, partial(stop_at, 8))
@@ -142,11 +138,11 @@ def test_resuming_is_exact(scenes, tmp_path, monkeypatch, thin, name, backbone):
 
 def test_a_curriculum_resumes_at_and_between_its_boundaries(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "POLL_STEPS", 1)
-    train(scenes, tmp_path / "whole", QUICK | stages(*CURRICULUM))
+    train(scenes, tmp_path / "whole", QUICK | HALF | stages(*CURRICULUM))
     train(scenes, tmp_path / "cut", QUICK | stages(*CURRICULUM[:2]))
     for clips in (46 + 8, 69 + 8):  # within the third stage and the fourth
         with pytest.raises(KeyboardInterrupt):
-            train(scenes, tmp_path / "cut", stages(*CURRICULUM), partial(stop_at, clips))
+            train(scenes, tmp_path / "cut", HALF | stages(*CURRICULUM), partial(stop_at, clips))
     train(scenes, tmp_path / "cut")
     assert same(state(tmp_path / "cut"), state(tmp_path / "whole"))
     for change, message in [(stages(*CURRICULUM[:3]), "stages"), ({"epochs": 9}, "beside stages")]:
@@ -166,9 +162,9 @@ def test_a_stage_takes_over_from_the_one_before(build):
 
 
 def test_the_warm_up_stays_when_a_run_is_extended():
-    settings = TrainSettings.parse({"objective": "local_aggregation", "epochs": 4})
-    for epochs, one in [([2, 2], settings), ([2, 98], TrainSettings.parse(settings.table() | {"epochs": 100}))]:
-        assert [(stage.objective, stage.epochs) for stage in one.plan()] == [*zip(CURRICULUM, epochs, strict=False)]
+    settings = Plan({"objective": "local_aggregation", "epochs": 4})
+    for epochs, one in [([2, 2], settings), ([2, 98], Plan(settings.table() | {"epochs": 100}))]:
+        assert [(stage.objective, stage.epochs) for stage in one.stages] == [*zip(CURRICULUM, epochs, strict=False)]
 
 
 @pytest.mark.parametrize("make", [make_images, make_scenes])
@@ -208,7 +204,7 @@ loop.train(sys.argv[1], "run", json.loads(sys.argv[2]))
 
 
 def test_all_ranks_hold_the_same_state(scenes, tmp_path):
-    done = launch_by_hand(["-c", RANK_SCRIPT, scenes, json.dumps(QUICK | stages(*OBJECTIVES))], tmp_path)
+    done = launch_by_hand(["-c", RANK_SCRIPT, scenes, json.dumps(QUICK | HALF | stages(*OBJECTIVES))], tmp_path)
     assert not any(process.returncode for process in done), [process.stderr for process in done]
     for name in OBJECTIVES:
         assert same(*(torch.load(tmp_path / f"{name}{rank}.pt") for rank in "01")), name

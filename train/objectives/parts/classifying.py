@@ -1,21 +1,39 @@
 """What the objectives that see class labels share."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
+from pydantic import Field
 from torch import Tensor, nn
 
 from shards.dataset import Batch
 from shards.images import UNLABELLED
 from train.objectives.base import Objective, Task
 from train.objectives.parts.labels import cycle
-from train.objectives.parts.views import MILD_AREA, recolour, sample, windows
+from train.objectives.parts.views import MILD_AREA, ViewSettings, recolour, sample, windows
 
 HUE_SHARE = 0.25
 
 
 class ClassObjective(Objective):
     """An objective that sees some class labels, and whose model has a classifier."""
+
+    class Settings(ViewSettings):
+        usual_share: ClassVar[float] = 1.0
+
+        labelled: float | None = Field(None, gt=0, le=1)
+        balance_labels: bool = False
+
+        @property
+        def share(self) -> float:
+            return self.labelled or self.usual_share
+
+        def unused(self) -> dict[str, str]:
+            reasons = {"balance_labels": "it chooses which labels are seen, so it needs labelled below 1"}
+            return super().unused() | (reasons if self.share == 1 else {})
+
+    settings: Settings
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -27,7 +45,7 @@ class ClassObjective(Objective):
 
     def view(self, batch: Batch) -> Tensor:
         """A mild one, since a class is that of the centre, and colour is evidence of it."""
-        clips, settings = self.model.middle(batch["rgb"]), self.task.settings
+        clips, settings = self.model.middle(batch["rgb"]), self.settings
         return recolour(sample(clips, windows(clips, settings, MILD_AREA)), settings.colour_jitter, 0, HUE_SHARE)
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:
@@ -39,7 +57,8 @@ class ClassObjective(Objective):
 class SemiSupervised(ClassObjective):
     """At 3%, most batches would hold one label or none. So labelled clips are added, to make a quarter of each."""
 
-    labelled = 0.03
+    class Settings(ClassObjective.Settings):
+        usual_share = 0.03
 
     def arrange(self, order: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
         added = cycle(self.known.cpu().numpy(), [math.ceil(len(clips) / 3) for clips in order], rng)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from trajectories.errors import InputError
+
 ITERATIONS = 20
 CPU_CHUNK, GPU_CHUNK = 2**20, 2**26  # distances held at once: within the processor's cache, or enough to fill a GPU
 
@@ -19,6 +21,12 @@ def kmeans(points: Tensor, count: int) -> Tensor:
         if torch.equal(before, clusters):
             break
     return clusters
+
+
+def cluster_count(asked: int | None, usual: int, clips: int) -> int:
+    if (asked or 0) > clips:
+        raise InputError(f"clusters is {asked:,}, more than the {clips:,} training clips. Lower it.")
+    return asked or usual
 
 
 def chunks(rows: Tensor, columns: int) -> tuple[Tensor, ...]:

@@ -50,7 +50,7 @@ class Labels:
         listed = ", ".join(f"{name}: {counts[name]:,}" for name in commonest[:15]) + ", ..." * (len(counts) > 15)
         log.info("Using %s labels of %s classes (%s).", f"{len(self.known):,}", f"{len(counts):,}", listed)
         if counts[commonest[0]] > DOMINANT * len(self.known):
-            log.warning("Most labels are of one class, so accuracy says little. Consider --set balance_labels=true.")
+            log.warning("Most labels are of one class, so accuracy says little. Try balance_labels with labelled < 1.")
 
 
 def hide(labels: Tensor, share: float, seed: int, *, balanced: bool = False) -> Tensor:

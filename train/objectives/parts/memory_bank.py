@@ -2,10 +2,12 @@
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from shards.dataset import Batch
 from train.objectives.base import Epoch, Objective, Task, float32
+from train.objectives.parts.views import ViewSettings
 
 DIMENSIONS = 128
 MOMENTUM = 0.5
@@ -13,6 +15,11 @@ MOMENTUM = 0.5
 
 class MemoryBankObjective(Objective):
     """An objective that keeps a running embedding of every training clip. The bank is the same on every rank."""
+
+    class Settings(ViewSettings):
+        temperature: float = Field(0.1, ge=0.01, le=10)
+
+    settings: Settings
 
     projection: nn.Linear
     bank: Tensor
@@ -23,7 +30,7 @@ class MemoryBankObjective(Objective):
         """Add the projection and the bank, once there is a model."""
         self.projection = nn.Linear(self.model.backbone.width, DIMENSIONS)
         self.bank, self.filled = nn.Buffer(torch.zeros(len(task.training), DIMENSIONS)), nn.Buffer(torch.tensor(False))
-        self.recent = nn.Buffer(torch.zeros(2 * task.settings.batch_size, DIMENSIONS), persistent=False)
+        self.recent = nn.Buffer(torch.zeros(2 * self.settings.batch_size, DIMENSIONS), persistent=False)
 
     def project(self, features: Tensor) -> Tensor:
         with float32(features):
@@ -32,7 +39,7 @@ class MemoryBankObjective(Objective):
     def similarities(self, embeddings: Tensor) -> Tensor:
         """To every row of the bank (B, N), divided by the temperature."""
         with float32(embeddings):
-            return embeddings / self.task.settings.temperature @ self.bank.T
+            return embeddings / self.settings.temperature @ self.bank.T
 
     def compare_batch(self, features: Tensor) -> Tensor:
         """The similarities of a training batch, whose embeddings are kept until the step has been taken."""

@@ -4,22 +4,36 @@ import math
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor
 
-from train.objectives.base import float32
-from train.settings import TrainSettings
+from train.objectives.base import Objective, float32
 
 WIDEST = 4 / 3  # a window's shape, against the frame's
 GREY_CHANCE = 0.2
 MILD_AREA, STRONG_AREA = 0.7, 0.2
 
 
-def view(clips: Tensor, settings: TrainSettings, least_area: float) -> Tensor:
+class CropSettings(Objective.Settings):
+    mirror: bool = True
+    least_area: float | None = Field(None, ge=0.01, le=1)
+    rotation_deg: float = Field(0.0, ge=0, le=180)
+
+
+class ColourSettings(Objective.Settings):
+    colour_jitter: float = Field(0.4, ge=0, le=0.5)
+
+
+class ViewSettings(CropSettings, ColourSettings):
+    pass
+
+
+def view(clips: Tensor, settings: ViewSettings, least_area: float) -> Tensor:
     """Cropped, turned, mirrored and recoloured, as floats from 0 to 255."""
     return recolour(sample(clips, windows(clips, settings, least_area)), settings.colour_jitter)
 
 
-def windows(clips: Tensor, settings: TrainSettings, least_area: float) -> Tensor:
+def windows(clips: Tensor, settings: CropSettings, least_area: float) -> Tensor:
     """Where each pixel of a view lies in its clip (B, H, W, 2), from -1 to 1. A `least_area` in the settings wins."""
     (height, width), least = clips.shape[2:4], settings.least_area or least_area
     area, shape, left, top, angle, side = 2 * torch.rand(6, len(clips), 1, 1, device=clips.device) - 1
