@@ -52,6 +52,8 @@ ENTRIES = {
     "poses": ("m", "A camera-to-world matrix, 4 x 4, for each frame"),
     "environment": ("", "The environment's name in the configuration"),
     "conditions": ("", "The hour, season and weather drawn for this clip"),
+    "block": ("", "Only with factors: the number of the place that this clip shares with every other cell"),
+    "factors": ("", "Only with factors: each one's value in this clip, by its key and in its key's unit"),
 }
 """The unit and meaning of each entry of a clip's JSON."""
 

@@ -7,6 +7,7 @@ from simgen.render.cpu.renderer import Renderer
 from simgen.render.filming import Painter, film
 from simgen.render.shot import Shot
 from simgen.scene import Scene
+from simgen.worlds.parameters import Parameters
 from trajectories.camera import Camera
 from trajectories.simulator import Footage, Output
 from trajectories.trajectory import Trajectory
@@ -21,15 +22,22 @@ class EmbeddedSimulator:
 
             self.painter = CudaPainter(camera)
         self.batch = self.painter.batch
-        self._built: dict[tuple[str, str, int | None], Scene] = {}
+        self._built: dict[tuple[int | None, str, str], Scene] = {}
+        self._entered: tuple[Any, int] = None, 0
 
     def enter(self, environment: Any, seed: int) -> Scene:
-        wanted = environment.world, repr(environment.parameters), seed if environment.seeded else None
+        if self._entered[0] is environment and self._entered[1] == seed:
+            return self.scene
+        shapes = {key: value for key, value in environment.parameters.items() if key not in Parameters.model_fields}
+        wanted = seed if environment.seeded else None, f"{environment.world} {shapes}", repr(environment.parameters)
         if wanted not in self._built:
-            # A scene file is kept for good, as it is slow to load and the same for every seed
-            self._built = {key: scene for key, scene in self._built.items() if key[2] is None}
+            # Kept are scene files, which are slow to load and the same for every seed, and this world in other textures
+            self._built = {key: scene for key, scene in self._built.items() if key[0] is None or key[:2] == wanted[:2]}
             self._built[wanted] = Scene(environment.source, seed, environment.parameters)
-        self.scene = self._built[wanted].for_corpus(self.camera, environment.collision)
+        self.scene, self._entered = (
+            self._built[wanted].for_corpus(self.camera, environment.collision),
+            (environment, seed),
+        )
         return self.scene
 
     def plan(self, trajectory: Trajectory, conditions: Mapping[str, Any]) -> Shot | None:

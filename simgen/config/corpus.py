@@ -1,17 +1,19 @@
 """A corpus's configuration."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, field_validator, model_validator
 
 from shards.fields import FIELDS, OUTPUTS, Codec, check_outputs, clip_bytes
 from shards.manifest import Split
 from shards.store import Location
 from simgen.config.environments import read_environment
+from simgen.config.factors import Cell, Factors, cross, read_factors
 from simgen.config.overrides import airsim_keys, overlay, read_toml
 from trajectories.camera import Camera
 from trajectories.conditions import SEASONS
@@ -68,6 +70,16 @@ class Config(Settings):
     environments: list[Annotated[SerializeAsAny[Environment], BeforeValidator(read_environment)]] = Field(
         PAPER_MIX, min_length=1, max_length=1000
     )
+    factors: Annotated[Factors, BeforeValidator(read_factors)] = Field(
+        {}, description='Keys whose values are crossed at each place, such as { "motion.speed" = [1, 2] }'
+    )
+
+    _cells: list[Cell] = PrivateAttr()
+
+    @property
+    def cells(self) -> list[Cell]:
+        """The clips of one block. Without factors, a block is one clip."""
+        return self._cells
 
     @field_validator("outputs", mode="before")
     @classmethod
@@ -102,12 +114,16 @@ class Config(Settings):
             raise ValueError(f"{self.clips:,} clips would make over {MAX_SHARDS:,} shards. Raise shard_size.")
         if self.codec == "jpg" and self.camera.frames * self.camera.height > MAX_JPEG_ROWS:
             raise ValueError(f'A JPEG holds {MAX_JPEG_ROWS:,} rows (frames x height) at most. Use codec = "png".')
-        if self.camera.frames < 2 and self.motion.path != "straight":
+        cells = cross(self.factors, self.motion, self.environments)
+        if self.camera.frames < 2 and any(cell.motion.path != "straight" for cell in cells):
             raise ValueError("This path's labels are measured between frames, so camera.frames must be 2 or more.")
         for name in self.outputs:
             if self.camera.frames <= (fewer := FIELDS[name].fewer_frames):
                 raise ValueError(f'The output "{name}" needs camera.frames to be {fewer + 1} or more.')
-        vars(self).update(motion=self.motion.for_corpus(self.splits.shares, self.camera.times))
+        fitted = {id(one): one for one in (self.motion, *(cell.motion for cell in cells))}
+        fitted = {key: one.for_corpus(self.splits.shares, self.camera.times) for key, one in fitted.items()}
+        self._cells = [cell._replace(motion=fitted[id(cell.motion)]) for cell in cells]
+        vars(self).update(motion=fitted[id(self.motion)], clips=math.ceil(self.clips / len(cells)) * len(cells))
         return self
 
     def clip_bytes(self) -> int:
@@ -159,7 +175,11 @@ def _read_file(path: Location | None) -> dict[str, Any]:
 
 def _anchor(node: Any, folder: Path) -> None:
     for key, value in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
-        if not isinstance(value, str):
+        if str(tidy(key)).rpartition(".")[2] == "path" and isinstance(value, list):  # a factor's values
+            levels = [{"path": level} for level in value]
+            _anchor(levels, folder)
+            node[key] = [level["path"] for level in levels]
+        elif not isinstance(value, str):
             _anchor(value if tidy(key) != "parameters" else None, folder)
         elif _names_a_file(tidy(key), value.strip()):
             node[key] = str(folder / Path(value.strip()).expanduser())

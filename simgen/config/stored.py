@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from simgen.config.corpus import Config
+from simgen.config.factors import without_folder
 from trajectories.errors import InputError
 
 
@@ -15,6 +16,7 @@ def shareable(config: Config) -> dict[str, Any]:
         if "world" in environment:
             environment["world"] = Path(environment["world"]).name
     table["motion"]["path"] = Path(table["motion"]["path"]).name
+    table["factors"] = {key: [without_folder(key, one) for one in values] for key, values in config.factors.items()}
     return table
 
 

@@ -19,7 +19,7 @@ from trajectories.errors import InputError
 MAX_CLIPS = 96
 MAX_PIXELS = 2**28  # of all frames together
 GAP = 2
-FIRST_INDEX = 32  # from here many clips in a row share their worlds, so few have to be built
+FIRST_BLOCK = 32  # from here many clips in a row share their worlds, so few have to be built
 
 
 def preview(
@@ -43,7 +43,7 @@ def preview(
     shown = slice(None) if moving else slice(camera.frames // 2, camera.frames // 2 + 1)
     count = min(clips, MAX_CLIPS, MAX_PIXELS // (camera.width * camera.height * camera.frames))
     with closing(ClipMaker(settings.model_copy(update={"device": "cpu"}))) as maker:
-        made = maker.clips("train", range(FIRST_INDEX, FIRST_INDEX + count))
+        made = maker.clips("train", range(start := FIRST_BLOCK * len(settings.cells), start + count))
         first, *rest = map(Image.fromarray, _sheet([clip.rgb[shown].copy() for clip in made]))
     animation: dict[str, Any] = {
         "save_all": True,

@@ -46,7 +46,12 @@ def configured(manifest: Manifest) -> dict[str, Distribution]:
     table = manifest.config.get("motion")
     if table is None or table.get("path", "straight") != "straight":
         return {}
-    return {key.removesuffix("_deg"): one for key, one in MotionSettings.parse(table) if isinstance(one, Distribution)}
+    factors = manifest.config.get("factors", {})
+    laws = {key: one for key, one in MotionSettings.parse(table) if isinstance(one, Distribution)}
+    if any(key.startswith("motion.") and key.removeprefix("motion.") not in laws for key in factors):
+        return {}
+    laws |= {key: Distribution("choice", tuple(factors[f"motion.{key}"])) for key in laws if f"motion.{key}" in factors}
+    return {key.removesuffix("_deg"): one for key, one in laws.items()}
 
 
 def quantiles(name: str, distribution: Distribution) -> np.ndarray:

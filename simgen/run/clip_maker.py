@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from shards.clip import Clip, clip_key, describe
 from shards.manifest import SPLITS, Split
@@ -14,9 +16,9 @@ from simgen.config.corpus import Config, ConfigSource, load_config
 from simgen.run.plan import environment_numbers, plan_jobs, world_seed
 from trajectories.distributions import stream
 from trajectories.errors import InputError, suggest
-from trajectories.paths.base import Draw, Placement
+from trajectories.paths.base import Draw, Motion, Placement
 from trajectories.settings import tidy
-from trajectories.simulator import Environment, Scene, Simulator
+from trajectories.simulator import Environment, Footage, Scene, Simulator
 
 MAX_DROPPED = 0.02  # the share of an environment's motions. With more, its labels would be skewed
 MAX_MOTIONS = 6  # of one clip. Within that share, all are dropped once in 16 billion clips
@@ -38,7 +40,7 @@ def clips(config: ConfigSource = None, split: str = "train", **options: Any) -> 
         with closing(ClipMaker(settings)) as maker:
             for job in plan_jobs(settings):
                 for clip in maker.clips(job.split, job.indices, tally) if job.split == name else ():
-                    tally.check_drops()
+                    tally.check_drops(len(settings.cells))
                     yield clip
 
     return generate()
@@ -57,16 +59,18 @@ class Tally:
         for name, counts in vars(self).items():
             counts.update({environment: sign * count for environment, count in getattr(other, name).items()})
 
-    def check_drops(self) -> None:
-        """Refuse to go on once the drops are past their share by more than chance."""
-        for name, drops in self.drops.items():
-            expected = MAX_DROPPED * (motions := drops + self.environments[name])
+    def check_drops(self, cells: int) -> None:
+        """Refuse to go on once the drops are past their share by more than chance. A block counts as one motion."""
+        for name, count in self.drops.items():
+            drops, motions = round(count / cells), round((count + self.environments[name]) / cells)
+            expected = MAX_DROPPED * motions
             if drops > expected + 2 * math.sqrt(expected) + 2:
                 raise _too_many_drops(name, f"{drops:,} of {motions:,} motions")
 
 
 class _Planned(NamedTuple):
-    key: str
+    index: int
+    environment: Environment
     placement: Placement
     conditions: Mapping[str, Any]
     shot: Any
@@ -81,21 +85,17 @@ class ClipMaker:
 
     def clips(self, split: Split, indices: range, tally: Tally | None = None) -> Iterator[Clip]:
         """They come grouped by world, as changing worlds is costly."""
-        config, tally = self.config, tally or Tally()
-        seeds = [world_seed(config.seed, split, index) for index in indices]
+        config, tally, cells = self.config, tally or Tally(), len(self.config.cells)
+        seeds = [world_seed(config.seed, split, index // cells) for index in indices]
         order = sorted(zip(environment_numbers(config, indices), seeds, indices, strict=True))
         for (number, seed), group in groupby(order, lambda clip: clip[:2]):
-            environment = config.environments[number]
-            simulator = self._simulator(environment)
-            scene = simulator.enter(environment, seed)
-            planned = (self._plan(environment, scene, split, index, tally) for *_, index in group)
+            simulator = self._simulator(config.environments[number])
+            blocks = groupby((index for *_, index in group), lambda index: index // cells)
+            planned = chain.from_iterable(self._plan(number, seed, split, list(some), tally) for _, some in blocks)
             while batch := list(islice(planned, simulator.batch)):
                 for one, footage in zip(batch, simulator.film([one.shot for one in batch]), strict=True):
-                    poses = one.placement.trajectory.poses
-                    info = describe(one.placement.labels, config.camera, poses, environment.name, one.conditions)
-                    arrays = vars(footage.with_outputs(config.outputs, poses, config.camera))
-                    tally.environments[environment.name] += 1
-                    yield Clip(one.key, info, {name: arrays[name] for name in ("rgb", *config.outputs)})
+                    tally.environments[one.environment.name] += 1
+                    yield self._clip(split, one, footage)
 
     def close(self) -> None:
         while self.simulators:
@@ -109,20 +109,52 @@ class ClipMaker:
             )
         return self.simulators[kind]
 
-    def _plan(self, environment: Environment, scene: Scene, split: Split, index: int, tally: Tally) -> _Planned:
-        """A collision redraws the place and keeps the motion. Only a motion that finds no place is dropped."""
-        config, simulator, times = self.config, self.simulators[environment.simulator], self.config.camera.times
-        conditions, attempts = environment.conditions.draw(config.seed, split, index), environment.collision.attempts
+    def _plan(self, number: int, seed: int, split: Split, indices: list[int], tally: Tally) -> list[_Planned]:
+        """Some clips of one block, in an environment. A collision redraws the place and keeps the motion.
+
+        Every cell draws the same random numbers, and a place counts only if it is free for all of them.
+        """
+        config, cells, base = self.config, self.config.cells, self.config.environments[number]
+        simulator, block, times = self.simulators[base.simulator], indices[0] // len(cells), config.camera.times
+        environments = [cell.environments[number] for cell in cells]
+        conditions = [environment.conditions.draw(config.seed, split, block) for environment in environments]
         for dropped in range(MAX_MOTIONS):
-            motion = config.motion.sample(config.seed, split, index, dropped)
-            places = stream(*Draw(config.seed, split, index, dropped).names, "place")
-            for rejected in range(attempts):
-                placement = motion.place(scene, places, times)
-                if placement and (shot := simulator.plan(placement.trajectory, conditions)) is not None:
-                    tally.rejections[environment.name] += rejected
-                    return _Planned(clip_key(split, index), placement, conditions, shot)
-            tally.drops[environment.name] += 1
-        raise _too_many_drops(environment.name, f"{MAX_MOTIONS} motions in a row, in {attempts:,} tries each")
+            motions = [cell.motion.sample(config.seed, split, block, dropped) for cell in cells]
+            places = stream(*Draw(config.seed, split, block, dropped).names, "place")
+            for rejected in range(base.collision.attempts):
+                placements = _place_alike(motions, simulator.enter(base, seed), places, times)
+                shots = []
+                for placement, environment, drawn in zip(placements, environments, conditions, strict=False):
+                    simulator.enter(environment, seed)
+                    if (shot := simulator.plan(placement.trajectory, drawn)) is None:
+                        break
+                    shots.append(shot)
+                if len(shots) == len(cells):
+                    tally.rejections[base.name] += rejected * len(indices)
+                    made = list(zip(environments, placements, conditions, shots, strict=True))
+                    return [_Planned(index, *made[index % len(cells)]) for index in indices]
+            tally.drops[base.name] += len(indices)
+        raise _too_many_drops(base.name, f"{MAX_MOTIONS} motions in a row, in {base.collision.attempts:,} tries each")
+
+    def _clip(self, split: Split, planned: _Planned, footage: Footage) -> Clip:
+        config, poses = self.config, planned.placement.trajectory.poses
+        info = describe(planned.placement.labels, config.camera, poses, planned.environment.name, planned.conditions)
+        if config.factors:
+            block, cell = divmod(planned.index, len(config.cells))
+            info |= {"block": block, "factors": dict(config.cells[cell].levels)}
+        arrays = vars(footage.with_outputs(config.outputs, poses, config.camera))
+        return Clip(clip_key(split, planned.index), info, {name: arrays[name] for name in ("rgb", *config.outputs)})
+
+
+def _place_alike(motions: list[Motion], scene: Scene, rng: np.random.Generator, times: np.ndarray) -> list[Placement]:
+    """Each motion placed with the same random numbers, or none if any cannot be made there."""
+    placements, state = [], rng.bit_generator.state
+    for motion in motions:
+        rng.bit_generator.state = state
+        if (placement := motion.place(scene, rng, times)) is None:
+            return []
+        placements.append(placement)
+    return placements
 
 
 def _too_many_drops(environment: str, count: str) -> InputError:

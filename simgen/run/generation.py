@@ -55,7 +55,7 @@ def generate(
     with writing_corpus(store, shareable(settings), plan, settings.clip_bytes(), maker) as corpus:
         if jobs := [job for job in jobs if job.name not in corpus.kept]:
             with Progress(settings.clips, "clips", corpus.manifest.clips, shown=progress) as shown:
-                _collect(_work(maker, corpus, jobs, workers, address), corpus, shown)
+                _collect(_work(maker, corpus, jobs, workers, address), corpus, shown, len(settings.cells))
     return corpus.manifest
 
 
@@ -89,7 +89,7 @@ def _work(
         yield from pool.run(jobs)
 
 
-def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress) -> None:
+def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress, cells: int) -> None:
     total, latest = Tally(), dict[Job, Report]()
     for shard in corpus.manifest.shards:
         total.add(shard)
@@ -97,7 +97,7 @@ def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress) -> None
         for job, report in reports:
             total.add(latest.pop(job, Tally()), -1)
             total.add(report)
-            total.check_drops()
+            total.check_drops(cells)
             if isinstance(report, Shard):
                 corpus.add(report)
             else:
