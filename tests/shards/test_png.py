@@ -38,6 +38,12 @@ def test_the_bytes_do_not_depend_on_where_in_memory_they_are_made():
     assert len(found) == 1
 
 
+def test_a_broken_stream_is_an_error():
+    data = encode_png(np.zeros((4, 4), np.uint8))
+    with pytest.raises(ValueError, match="not a whole png"):
+        decode_array(data[:41] + b"??" + data[43:], "png", 1)
+
+
 def test_an_array_that_is_no_image_is_refused():
     with pytest.raises(ValueError, match="cannot be stored as png"):
         encode_png(np.zeros((4, 4), np.int32))
