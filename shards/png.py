@@ -4,7 +4,7 @@ import math
 import struct
 
 import numpy as np
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 GREY, RGB, UP = 0, 2, 2  # two colour types, and the filter that stores each row less the row above
@@ -41,7 +41,7 @@ def decode_png(data: bytes | memoryview) -> np.ndarray | None:
     expected = height + math.prod(shape)
     try:
         inflated = isal_zlib.decompressobj().decompress(data[_START.size : -_END_BYTES], expected)
-    except igzip_lib.IsalError:
+    except isal_zlib.error:  # type: ignore[misc]
         return None
     rows = np.frombuffer(inflated, np.uint8)
     if len(rows) != expected or (rows[:: expected // height] != UP).any():
