@@ -47,6 +47,10 @@ def path(rng, times, scene):
     poses[:, 2, 3] = -scene.ground(poses[:, 0, 3], poses[:, 1, 3]) - 1.6
     return poses if np.isfinite(poses).all() and scene.is_clear(poses) else None
 """
+NODDING = "VehicleName\tTimeStamp\tPOS_X\tPOS_Y\tPOS_Z\tQ_W\tQ_X\tQ_Y\tQ_Z\tImageFile\n" + "".join(
+    f"CV\t{1.7e12 + 1000 * t:.0f}\t{t}\t{np.sin(t)}\t-1\t{np.cos(nod)}\t0\t{np.sin(nod)}\t0\timg.png\n"
+    for t, nod in ((t, np.sin(t) / 5) for t in np.arange(600) / 20)
+)
 
 
 @pytest.fixture(scope="module")
@@ -97,13 +101,21 @@ def test_no_path_is_kept_that_the_geometry_rejects_and_few_others_are_lost(scene
 
 @pytest.mark.parametrize(
     "motion",
-    [{"roll_deg": 40, "roll_rate_deg": 120}, {"curvature": 1, "speed": 2}, {"pitch_rate_deg": 150}, LOOP, ASKING],
-    ids=["roll", "curve", "somersault", "loop", "asking"],
+    [
+        {"roll_deg": 40, "roll_rate_deg": 120},
+        {"curvature": 1, "speed": 2},
+        {"pitch_rate_deg": 150},
+        LOOP,
+        ASKING,
+        NODDING,
+    ],
+    ids=["roll", "curve", "somersault", "loop", "asking", "recorded"],
 )
 def test_every_kind_of_path_records_the_worlds_own_frames(tmp_path, served, world, motion):
     if isinstance(motion, str):
-        (tmp_path / "motion.py").write_text(motion)
-        motion = {"path": str(tmp_path / "motion.py")}
+        file = tmp_path / ("airsim_rec.txt" if motion is NODDING else "motion.py")
+        file.write_text(motion)
+        motion = {"path": str(file)}
     environment = YARD | AREA | {"instance": {"attach": served.address}}
     table = {"camera": CAMERA.model_dump(), "motion": motion, "outputs": ["depth"], "environments": [environment]}
     simgen.generate(tmp_path / "corpus", table, clips=3, workers=1, progress=False)
