@@ -1,6 +1,5 @@
 """What every network here has in common: named layers, computed no deeper than is asked."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -50,7 +49,7 @@ class Residual(nn.Module):
         return F.relu(x) if self.rectified else x
 
 
-class Backbone(nn.Module, ABC):
+class Backbone(nn.Module):
     """Takes normalised clips (B, 3, T, H, W) of any size. `Model` wraps it for uint8 clips."""
 
     widths: dict[str, int]
@@ -63,17 +62,18 @@ class Backbone(nn.Module, ABC):
     blocks: Any
 
     @property
+    def last(self) -> str:
+        """The layer that heads read."""
+        return [*self.widths][-1]
+
+    @property
     def width(self) -> int:
         """The last layer's channels."""
-        return [*self.widths.values()][-1]
+        return self.widths[self.last]
 
     def forward(self, x: Tensor, names: Iterable[str] | str | None = None) -> dict[str, Tensor]:
         """The named layers (B, C, T, h, w), or all of them."""
-        known = tuple(self.widths)
-        wanted = known if names is None else (names,) if isinstance(names, str) else tuple(names)
-        for name in wanted:
-            if name not in known:
-                raise InputError(f"There is no layer {name!r}. Choose from: {', '.join(known)}.")
+        known, wanted = tuple(self.widths), self._wanted(names)
         if len(self.blocks) != len(known) - 2:
             raise InputError(
                 f"The network has {len(self.blocks)} blocks, but its layers are named for {len(known) - 2}. "
@@ -85,12 +85,24 @@ class Backbone(nn.Module, ABC):
 
     def unrectified(self, x: Tensor) -> Tensor:
         """The last layer before its ReLU. That is then also what a hook on the last block sees and changes."""
-        last, name = self.blocks[-1], [*self.widths][-1]
+        last, name = self.blocks[-1], self.last
         last.rectified = False
         try:
             return self(x, name)[name]
         finally:
             del last.rectified
 
-    @abstractmethod
-    def _layers(self, x: Tensor) -> Iterator[Tensor]: ...
+    def part(self, name: str) -> nn.Module:
+        """The module that makes a layer. For `layer1` it is the batch norm, as the ReLU after it keeps zeros."""
+        self._wanted(name)
+        return [self.conv, self.get_submodule("bn"), *self.blocks][[*self.widths].index(name)]
+
+    def _wanted(self, names: Iterable[str] | str | None) -> tuple[str, ...]:
+        wanted = tuple(self.widths) if names is None else (names,) if isinstance(names, str) else tuple(names)
+        for name in wanted:
+            if name not in self.widths:
+                raise InputError(f"There is no layer {name!r}. Choose from: {', '.join(self.widths)}.")
+        return wanted
+
+    def _layers(self, x: Tensor) -> Iterator[Tensor]:
+        raise NotImplementedError

@@ -58,7 +58,7 @@ class Bins(BaseModel, frozen=True, allow_inf_nan=False):
         """The paper's bins if they hold and resolve these labels, and otherwise bins that do."""
         paper = cls.paper(target)
         low, high = (bound.item() for bound in unwrap(target, labels).aminmax())
-        if paper.holds(labels).all() and high - low >= MIN_USED * paper.width:
+        if target in TARGETS and paper.suit(target, labels):
             return paper
         span = max(high - low, 1e-2 * max(abs(low), abs(high), 1))  # a constant label needs bins too
         width = span * (1 + 2 * MARGIN) / COUNT
@@ -67,6 +67,11 @@ class Bins(BaseModel, frozen=True, allow_inf_nan=False):
     @property
     def whole_circle(self) -> bool:
         return self.circular and math.isclose(COUNT * self.width, math.tau, rel_tol=1e-6)
+
+    def suit(self, target: str, labels: Tensor) -> bool:
+        """Whether these bins hold and resolve some labels."""
+        low, high = (bound.item() for bound in unwrap(target, labels).aminmax())
+        return bool(self.holds(labels).all()) and high - low >= MIN_USED * self.width
 
     def holds(self, values: Tensor) -> Tensor:
         """Which values have a bin."""

@@ -121,12 +121,12 @@ def folded_stem(x: Tensor, weight: Tensor) -> Tensor:
         v = v.permute(0, 2, 3, 5, 7, 4, 6, 1).flatten(4).flatten(0, 1)
         return F.pad(v, (0, 4)).permute(0, 3, 1, 2)
 
-    return F.conv2d(fold(x), fold(weight)).unflatten(0, (len(x), -1)).transpose(1, 2)
+    return F.conv2d(fold(x), fold(weight)).unflatten(0, (x.shape[0], -1)).transpose(1, 2)
 
 
 def _pool(x: Tensor) -> Tensor:
     """Frame by frame, as pooling in two dimensions is much the faster."""
-    return as_clips(F.max_pool2d(as_images(x), 3, 2), len(x))
+    return as_clips(F.max_pool2d(as_images(x), 3, 2), x.shape[0])
 
 
 def _branch(block: Block, x: Tensor, padding: Window) -> Tensor:

@@ -12,11 +12,11 @@ GRID, WIDTH = 7, 96
 class MeanHead(nn.Linear):
     """The paper's: a linear map of each channel's mean, blind to where things move."""
 
-    def __init__(self, channels: int) -> None:
-        super().__init__(channels, COUNT * len(TARGETS))
+    def __init__(self, channels: int, targets: int = len(TARGETS)) -> None:
+        super().__init__(channels, COUNT * targets)
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.mean((2, 3))).view(-1, COUNT, len(TARGETS))
+        return super().forward(x.mean((2, 3))).unflatten(1, (COUNT, -1))
 
 
 class Attention(nn.MultiheadAttention):
@@ -46,7 +46,7 @@ class EncoderLayer(nn.Module):
 class SpatialHead(nn.Module):
     """A small transformer over a 7x7 grid. It sees the layout of the flow, which is where heading lies."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, targets: int = len(TARGETS)) -> None:
         super().__init__()
         self.patches, self.norm, self.place = (
             nn.Conv2d(channels, WIDTH, 4, 2, 1),
@@ -55,7 +55,7 @@ class SpatialHead(nn.Module):
         )
         self.mix = nn.Sequential(EncoderLayer(), EncoderLayer())
         self.read = nn.Sequential(
-            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 2 * WIDTH), nn.GELU(), nn.Linear(2 * WIDTH, COUNT * len(TARGETS))
+            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 2 * WIDTH), nn.GELU(), nn.Linear(2 * WIDTH, COUNT * targets)
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -64,7 +64,7 @@ class SpatialHead(nn.Module):
                 x = x.repeat_interleave(2 * GRID, axis).unflatten(axis, (2 * GRID, -1)).mean(axis + 1)
         line = torch.linspace(-1, 1, GRID, device=x.device, dtype=x.dtype)
         cells = self.norm(self.patches(x).flatten(2).mT) + self.place(torch.cartesian_prod(line, line))
-        return self.read(self.mix(cells).mean(1)).view(-1, COUNT, len(TARGETS))
+        return self.read(self.mix(cells).mean(1)).unflatten(1, (COUNT, -1))
 
 
 HEADS = {"mean": MeanHead, "spatial": SpatialHead}

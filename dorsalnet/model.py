@@ -1,12 +1,14 @@
 """A network with everything that it needs to be used rightly: preprocessing, head, bins and camera."""
 
+import copy
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Mapping, Set
+from itertools import chain
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 import torch
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 from torch import Tensor, nn
 
 from dorsalnet import colour
@@ -14,7 +16,9 @@ from dorsalnet.backbone import Backbone
 from dorsalnet.bins import TARGETS, Bins
 from dorsalnet.centre import centre, middle_frames
 from dorsalnet.changes import unchanged
+from dorsalnet.custom import CustomBackbone, is_custom, submodule
 from dorsalnet.heads import HEADS
+from dorsalnet.lesions import Lesion
 from dorsalnet.network import DorsalNet
 from dorsalnet.resnet import ResNet18
 from dorsalnet.settings import Checked
@@ -23,10 +27,21 @@ from trajectories.errors import InputError
 Clips = Tensor | np.ndarray
 """RGB (B, T, H, W, 3): uint8, or floats from 0 to 255."""
 
-BackboneName = Literal["dorsalnet", "resnet18"]
 BACKBONES: dict[str, type[Backbone]] = {"dorsalnet": DorsalNet, "resnet18": ResNet18}
 Colour = Literal["rgb", "lightness", "sobel"]
 SPEC_KEY = "dorsalnet"  # in the metadata of a file or a state dict
+MAX_TARGETS = 100
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def _check_backbone(name: str) -> str:
+    if name not in BACKBONES and not is_custom(name):
+        raise ValueError(f"should be {', '.join(BACKBONES)} or FILE.py:FUNCTION, not {name!r}")
+    return name
+
+
+BackboneName = Annotated[str, AfterValidator(_check_backbone)]
 
 
 class Spec(Checked, frozen=True):
@@ -38,7 +53,10 @@ class Spec(Checked, frozen=True):
     classes: int = Field(0, ge=0, le=100_000)
     """The classifier's outputs, if there is one."""
     head: Literal["mean", "spatial"] | None = "mean"
-    bins: dict[str, Bins] = Field({target: Bins.paper(target) for target in TARGETS})
+    bins: dict[str, Bins] = Field(
+        {target: Bins.paper(target) for target in TARGETS}, min_length=1, max_length=MAX_TARGETS
+    )
+    """By target, in the order of the logits: any of the paper's five first, and in its order."""
     mean: float = 123.0
     std: float = Field(75.0, gt=0)
     fps: float = Field(30.0, gt=0)
@@ -48,13 +66,16 @@ class Spec(Checked, frozen=True):
     frames: int = Field(10, gt=0)
     flipped_pitch: bool = False
     """Trained on the authors' labels, in which a positive heading pitch moves down. `decode` undoes that."""
+    lesions: tuple[Lesion, ...] = ()
 
     @field_validator("bins")
     @classmethod
     def _order_bins(cls, bins: dict[str, Bins]) -> dict[str, Bins]:
-        if set(bins) != set(TARGETS):
-            raise ValueError(f"expected bins for {', '.join(TARGETS)}")
-        return {target: bins[target] for target in TARGETS}
+        return {target: bins[target] for target in (*TARGETS, *bins) if target in bins}
+
+    def as_json(self) -> str:
+        """Without lesions it is as 0.1.0 reads it."""
+        return self.model_dump_json(exclude=None if self.lesions else {"lesions"})
 
 
 class Model(nn.Module):
@@ -68,10 +89,27 @@ class Model(nn.Module):
         self.spec = spec = spec or Spec()
         self.fps, self.fov_deg = spec.fps, spec.fov_deg
         self.width, self.height, self.frames = spec.width, spec.height, spec.frames
-        self.backbone = BACKBONES[spec.backbone]()
-        self.head = HEADS[spec.head](self.backbone.width) if spec.head else None
+        self.backbone: Backbone
+        if spec.backbone in BACKBONES:
+            self.backbone = BACKBONES[spec.backbone]()
+        else:
+            self.backbone = CustomBackbone(spec.backbone, spec.mean, spec.std, (spec.frames, spec.height, spec.width))
+        self.head = HEADS[spec.head](self.backbone.width, len(spec.bins)) if spec.head else None
         self.classifier = nn.Linear(self.backbone.width, spec.classes) if spec.classes else None
+        self._frozen: list[nn.Module] = []
+        for one in spec.lesions:
+            self.backbone.part(one.layer).register_forward_hook(one)
         self.eval()
+
+    def freeze(self, *names: str) -> None:
+        """Keep some layers as they are through training: their weights, and their batch-norm statistics."""
+        self._frozen += [self.backbone.part(name).requires_grad_(False).eval() for name in names]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self._frozen:
+            module.eval()
+        return self
 
     def layers(self, clips: Clips, names: Iterable[str] | str | None = None) -> dict[str, Tensor]:
         """The named layers (B, C, T, h, w), or all, computing no deeper than is asked."""
@@ -89,7 +127,7 @@ class Model(nn.Module):
         return self.backbone(self.normalise(clips), names)
 
     def forward(self, clips: Clips) -> Tensor:
-        """Logits (B, 72 bins, 5 targets)."""
+        """Logits (B, 72 bins, targets)."""
         if self.head is None:
             raise InputError(
                 "These weights have no head, so they predict nothing. Use their layers, or a linear probe."
@@ -98,10 +136,14 @@ class Model(nn.Module):
 
     def last_layer(self, clips: Clips, *, whole: bool = False) -> Tensor:
         """What the heads read (B, C, h, w): the middle frame, and of DorsalNet's its central half unless `whole`."""
-        x = self.normalise(self.middle(self._checked(clips)))
+        return self.read(self.normalise(self.middle(self._checked(clips))), whole=whole)
+
+    def read(self, x: Tensor, *, whole: bool = False) -> Tensor:
+        """`last_layer`, of clips that are already normalised."""
         if self.spec.backbone == "dorsalnet":
             return centre(self.backbone, x, whole=whole)
-        return self.backbone(x)["layer9"][:, :, x.shape[2] // 2]
+        layer = [*self.backbone(x).values()][-1]
+        return layer[:, :, layer.shape[2] // 2]
 
     def pooled(self, clips: Clips) -> Tensor:
         """The mean of `last_layer` (B, C)."""
@@ -117,10 +159,10 @@ class Model(nn.Module):
         """The frames of clips (B, T, ...) that `last_layer` depends on. A changed network is given them all."""
         return middle_frames(clips, self.backbone.reach) if unchanged(self.backbone) else clips
 
-    @torch.no_grad()
     def predict(self, clips: Clips) -> dict[str, Tensor]:
-        """Each target's estimate (B,), in rad, rad/s and m/s."""
-        return self.decode(self(clips))
+        """Each target's estimate (B,), in rad, rad/s and m/s. It has gradients if the clips require them."""
+        with torch.set_grad_enabled(torch.is_grad_enabled() and isinstance(clips, Tensor) and clips.requires_grad):
+            return self.decode(self(clips))
 
     def decode(self, logits: Tensor) -> dict[str, Tensor]:
         """The mean of the distribution that the logits give each target."""
@@ -130,11 +172,12 @@ class Model(nn.Module):
 
     def switch_convention(self, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Turn targets in our convention into the values that the logits' bins stand for, or back."""
-        return {**values, "heading_pitch": -values["heading_pitch"]} if self.spec.flipped_pitch else dict(values)
+        flipped = self.spec.flipped_pitch and "heading_pitch" in values
+        return {**values, "heading_pitch": -values["heading_pitch"]} if flipped else dict(values)
 
     def normalise(self, clips: Tensor) -> Tensor:
         """The backbone's input (B, 3, T, H, W), on its device."""
-        weight = next(self.backbone.parameters())
+        weight = next(chain(self.backbone.parameters(), self.backbone.buffers()))
         x = clips.to(weight.device).to(weight.dtype, copy=True)
         if self.spec.colour == "lightness":
             x = (colour.lightness(x)[..., None] - 50).repeat(1, 1, 1, 1, 3).mul_(2.55)
@@ -146,7 +189,7 @@ class Model(nn.Module):
         """A state dict carries the `Spec` in its metadata, since the weights do not say what the logits mean."""
         super()._save_to_state_dict(destination, prefix, keep_vars)
         if hasattr(destination, "_metadata"):
-            destination._metadata[prefix[:-1]][SPEC_KEY] = self.spec.model_dump_json()
+            destination._metadata[prefix[:-1]][SPEC_KEY] = self.spec.as_json()
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, metadata: Any, *rest: Any) -> None:
         """The sign of heading pitch goes with the head."""
@@ -168,6 +211,28 @@ class Model(nn.Module):
                 f"Clips must have the shape (clips, frames, height, width, 3), not {tuple(clips.shape)}. "
                 "For a single clip, pass clip[None]."
             )
-        if not self.training and clips.is_floating_point() and 0 < clips.max() <= 1:  # a GPU would wait for the value
+        # In training a GPU would wait for the value, and an exported graph cannot depend on one.
+        unread = self.training or torch.compiler.is_compiling() or torch.jit.is_tracing()
+        if not unread and clips.is_floating_point() and 0 < clips.max() <= 1:
             warnings.warn("These clips are all but black. Pixels run from 0 to 255, also as floats.", stacklevel=3)
         return clips
+
+
+def lesion(model: Network, layer: str, channels: Iterable[int] | int | None = None) -> Network:
+    """A copy of a model in which some channels of a layer, or all of them, are zero for everything that reads them.
+
+    In a network that is not one of ours, `layer` names a submodule. A `Model` keeps its lesions when it is saved.
+    """
+    given: Any = [*channels] if isinstance(channels, Iterator | Set) else channels
+    listed = torch.atleast_1d(torch.as_tensor([] if given is None else given)).cpu().numpy()
+    if listed.ndim != 1 or (len(listed) and listed.dtype.kind not in "iu"):
+        raise InputError("channels must be whole numbers. For a mask, give its nonzero indices.")
+    hook, model = Lesion(layer, None if channels is None else tuple(listed.tolist())), copy.deepcopy(model)
+    if isinstance(model, Model):
+        model.backbone.part(layer).register_forward_hook(hook)
+        model.spec = model.spec.model_copy(update={"lesions": (*model.spec.lesions, hook)})
+        if layer in model.backbone.widths:  # a wrong channel is refused now, and not at the first use
+            hook(model, (), torch.empty(0, model.backbone.widths[layer]))
+    else:
+        submodule(model, layer).register_forward_hook(hook)
+    return model

@@ -26,7 +26,7 @@ class Conv(nn.Conv3d):
         # On a CPU, torch gives a small batch a slow routine in three dimensions, but not in two.
         flat = x.is_cpu and self.stride == (1, 1, 1)
         if flat and weight.shape[2] == 1:
-            return as_clips(convolve(as_images(x), weight[:, :, 0], (1, 1)), len(x))
+            return as_clips(convolve(as_images(x), weight[:, :, 0], (1, 1)), x.shape[0])
         if flat and weight.shape[3:] == (1, 1):
             return convolve(x.flatten(3), weight.flatten(3), (1, 1)).unflatten(3, x.shape[3:])
         return convolve(x, weight, self.stride)
@@ -70,7 +70,9 @@ class DorsalNet(Backbone):
     def after_stem(self, x: Tensor) -> Iterator[Tensor]:
         """`layer1` to `layer5`, from `layer0`. The first two of them treat each frame by itself."""
         yield (x := F.leaky_relu(self.bn(x), LEAK))
-        x = as_clips(F.max_pool2d(as_images(x), 3, 2, 1), len(x))  # on MPS, torch 2.6 cannot pool in three dimensions
+        x = as_clips(
+            F.max_pool2d(as_images(x), 3, 2, 1), x.shape[0]
+        )  # on MPS, torch 2.6 cannot pool in three dimensions
         for block in self.blocks:
             yield (x := block(x))
 

@@ -50,8 +50,8 @@ class ResNet18(Backbone):
         self.built = structure(self)
 
     def _layers(self, x: Tensor) -> Iterator[Tensor]:
-        yield as_clips(images := self.conv(as_images(x)), len(x))
-        yield as_clips(images := F.relu(self.bn(images)), len(x))
+        yield as_clips(images := self.conv(as_images(x)), x.shape[0])
+        yield as_clips(images := F.relu(self.bn(images)), x.shape[0])
         images = F.max_pool2d(images, 3, 2, 1)
         for block in self.blocks:
-            yield as_clips(images := block(images), len(x))
+            yield as_clips(images := block(images), x.shape[0])

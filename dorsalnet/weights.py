@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 import safetensors.torch
@@ -10,6 +10,7 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor
 
+from dorsalnet import custom
 from dorsalnet.model import SPEC_KEY, Model, Spec
 from trajectories.errors import InputError
 
@@ -33,20 +34,43 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         raise InputError(f"Only a dorsalnet.Model can be saved, not a {type(model).__name__}.")
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"{path} must be a file in a folder that exists.")
-    tensors = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
     partial = Path(f"{path}.partial")
     with partial.open("wb") as file:
-        file.write(safetensors.torch.save(tensors, {SPEC_KEY: model.spec.model_dump_json()}))
+        file.write(serialise(model.state_dict(), {SPEC_KEY: model.spec.as_json()}))
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: str | os.PathLike[str], backbone: str | None = None) -> Model:
     """Open "dorsalnet", "dorsalnet-spatial", a run's best weights, a file that `save` wrote, or the authors' `.pt`.
 
-    The model is on the CPU, in evaluation mode and frozen.
+    The model is on the CPU, in evaluation mode and frozen. Weights of a user's own network need its code, which is
+    run only if the user has named it: now, as `backbone="FILE.py:FUNCTION"`, or earlier on this machine.
     """
+    spec, tensors = read(path)
+    if backbone:
+        if not (custom.is_custom(backbone) and custom.is_custom(spec.backbone)):
+            raise InputError(f"The backbone of {path} is {spec.backbone}, so it cannot be opened with {backbone}.")
+        custom.approve(backbone)
+        spec = spec.model_copy(update={"backbone": custom.absolute(backbone)})
+    if custom.is_custom(spec.backbone) and not custom.is_approved(spec.backbone):
+        raise InputError(
+            f"{path} needs the code in {spec.backbone}, which has moved or changed, or which you have not named "
+            f"before. If you trust it, name it: {path}@FILE.py:FUNCTION in a command, or `backbone` in dorsalnet.load."
+        )
+    with torch.random.fork_rng(devices=[]):
+        model = Model(spec)
+    try:
+        model.load_state_dict(tensors)
+    except RuntimeError as error:
+        network = spec.backbone if custom.is_custom(spec.backbone) else "DorsalNet"
+        raise InputError(f"{path} does not hold {network}'s weights: {' '.join(str(error).split()):.200}") from None
+    return model.requires_grad_(False)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Spec, dict[str, Tensor]]:
+    """The description and the tensors of what `load` opens, without building a network."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A model is opened by its name or path, not from a {type(path).__name__}.")
     name = built_in(path, TRAINED)
@@ -57,14 +81,13 @@ def load(path: str | os.PathLike[str]) -> Model:
         raise InputError(
             f"There are no weights at {file}. Give a run's folder, a weights file, {' or '.join(TRAINED)}."
         )
-    spec, tensors = _read_ours(file) if file.suffix.lower() == ".safetensors" else _read_state_dict(file)
-    with torch.random.fork_rng(devices=[]):
-        model = Model(spec)
-    try:
-        model.load_state_dict(tensors)
-    except RuntimeError as error:
-        raise InputError(f"{file} does not hold DorsalNet's weights: {' '.join(str(error).split()):.200}") from None
-    return model.requires_grad_(False)
+    return _read_ours(file) if file.suffix.lower() == ".safetensors" else _read_state_dict(file)
+
+
+def serialise(tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> bytes:
+    """As a safetensors file. That takes no tensors that share memory, as tied weights do, so each is copied."""
+    copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    return safetensors.torch.save(copies, metadata)
 
 
 def built_in(model: str | os.PathLike[str], names: Container[str]) -> str | None:

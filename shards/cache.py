@@ -40,7 +40,7 @@ class DecodedCache:
         if device.type == "cuda":
             return CACHE_SHARE * (torch.cuda.mem_get_info(device)[0] + claimed) - claimed
         filled = sum(cache.size * cache._held.mean() for cache in others)  # the rest still counts as free
-        return CACHE_SHARE * (_free_memory() / local_ranks() + filled) - claimed
+        return CACHE_SHARE * (free_memory() / local_ranks() + filled) - claimed
 
     def missing(self, clips: np.ndarray) -> np.ndarray:
         return clips[~self._held[clips]]
@@ -74,7 +74,7 @@ def local_ranks() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
-def _free_memory() -> int:
+def free_memory() -> int:
     """Bytes free on the machine, or under the limit of a container or SLURM job (cgroup v2) if that is less."""
     free = psutil.virtual_memory().available
     membership = Path("/proc/self/cgroup")

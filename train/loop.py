@@ -55,7 +55,8 @@ def train(
     caller's, every process calls this with the same arguments.
     """
     folder = RunFolder(run)
-    plan = folder.plan(settings or {}, recorded)
+    origin = folder.origin(settings or {})
+    plan = folder.plan(origin, recorded)
     device = pick_device(plan.shared.device)
     with borrowed(device), join_ranks(device) as ranks, ExitStack() as stack:
         # After this exchange everyone has looked at the folder, so the first rank may write to it.
@@ -65,13 +66,15 @@ def train(
             stack.enter_context(folder.store.locked())
             stack.enter_context(closing(folder))
         with explaining_memory(), torch.enable_grad():
-            trainer = Trainer(corpus, folder, plan, ranks)
+            trainer = Trainer(corpus, folder, plan, ranks, origin.open(plan.shared))
             trainer.run(watch if ranks.rank == 0 else None)
         return trainer.state
 
 
 class Trainer:
-    def __init__(self, corpus: Corpora, folder: RunFolder, plan: Plan, ranks: Ranks) -> None:
+    def __init__(
+        self, corpus: Corpora, folder: RunFolder, plan: Plan, ranks: Ranks, init: dorsalnet.Model | None = None
+    ) -> None:
         settings = plan.shared
         self.folder, self.settings, self.ranks = folder, settings, ranks
         training, validation = open_splits(corpus, plan)
@@ -83,7 +86,8 @@ class Trainer:
         # With two clips for each rank in a full batch, none is left without a clip to score.
         size = max(settings.batch_size * (4 if ranks.device.type == "cuda" else 1), 2 * ranks.count)
         self.held_out = ClipStream(validation, size, shuffle=False, **options) if validation else None
-        self.stages = make_stages(plan, training, validation, ranks, len(self.batches), folder.bins())
+        resumed = {self.state.stage: folder.bins()}
+        self.stages = make_stages(plan, training, validation, ranks, len(self.batches), init, resumed)
         self.epochs = sum(stage.epochs for stage in plan.stages)
         self.steps, self.clips = self.epochs * len(self.batches), self.epochs * len(training)
         self.batches.epoch, self.batches.step = divmod(self.state.step, len(self.batches))
@@ -110,7 +114,7 @@ class Trainer:
         if ranks.rank == 0:
             for note in plan.dropped():
                 log.warning("%s", note)
-            folder.begin(plan, training, self.state, labelled_keys(self.stages, training))
+            folder.begin(plan, training, self.state, labelled_keys(self.stages, training), init)
             if tensors:  # in case the run was killed between its checkpoint and this file
                 dorsalnet.save(self.objective.model, folder.folder / LAST)
             self._announce()

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dorsalnet.custom import named_layers
 from trajectories.errors import InputError
 
 GREY, CONTRAST = 123.0, 75.0
@@ -69,22 +70,8 @@ class Subject:
 
     def _run(self, clips: Tensor, names: list[str] | None) -> Mapping[str, Tensor]:
         clips = clips.to(self.device).float()
-        method = getattr(self.model, "layers", None)
         with evaluating(self.model):
-            # Many networks keep a stack of submodules under the name `layers`.
-            found = method(clips, names) if method and not isinstance(method, nn.Module) else self.model(clips)
-        if not (isinstance(found, Mapping) and found):
-            raise InputError(
-                f"The model returned a {type(found).__name__}, not a dict of named layers. "
-                "Wrap it in dorsalnet.analyses.Tapped to read its submodules."
-            )
-        for name in names or found:
-            if found[name].ndim != 5:
-                raise InputError(
-                    f"The model's layer {name!r} has the shape {tuple(found[name].shape)}, "
-                    "not (clips, channels, frames, height, width)."
-                )
-        return found
+            return named_layers(self.model, clips, names)
 
 
 class Tapped(nn.Module):

@@ -25,7 +25,7 @@ def train(
     """Train a network on corpora or on image tars, or resume a run.
 
     Common settings: --set epochs=N, --set objective=NAME, --set backbone=resnet18,
-    --set head=spatial, --set recipe=paper, --set device=cpu.
+    --set head=spatial, --set recipe=paper, --set init=dorsalnet, --set device=cpu.
     """
     from simgen.config.overrides import overlay, parse_assignments, read_toml
 

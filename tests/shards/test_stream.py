@@ -142,11 +142,11 @@ def test_a_state_from_the_first_release_goes_on_at_its_step(dataset, caplog):
 def test_caches_share_one_budget_until_they_are_dropped(corpus, monkeypatch):
     dataset, size = ClipDataset(corpus), 101 * 5 * 16 * 16 * 3
     monkeypatch.setattr(DecodedCache, "_alive", weakref.WeakSet())
-    monkeypatch.setattr(shards.cache, "_free_memory", lambda: 3 * size)
+    monkeypatch.setattr(shards.cache, "free_memory", lambda: 3 * size)
     first = ClipStream(dataset, 16)
     assert first.cache_device and not ClipStream(dataset, 16).cache_device
     list(first)
-    monkeypatch.setattr(shards.cache, "_free_memory", lambda: 2 * size)
+    monkeypatch.setattr(shards.cache, "free_memory", lambda: 2 * size)
     assert DecodedCache.room(torch.device("cpu")) == pytest.approx(0.8 * size)
 
     first._cache.device = gpu = torch.device("cuda", 0)  # as if it were there
@@ -164,7 +164,7 @@ def test_a_split_that_fits_is_decoded_once_by_each_rank(dataset, monkeypatch):
 
 
 def test_a_split_that_does_not_fit_is_read_only_a_little_ahead(dataset, monkeypatch):
-    monkeypatch.setattr(shards.cache, "_free_memory", lambda: 100_000)
+    monkeypatch.setattr(shards.cache, "free_memory", lambda: 100_000)
     reads, stream = count_reads(dataset, monkeypatch), ClipStream(dataset, 4, workers=1)
     assert stream.cache_device is None
     for step, _ in enumerate(stream, 1):

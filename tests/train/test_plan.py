@@ -99,7 +99,7 @@ def test_a_config_that_0_1_0_wrote_starts_a_run_and_resumes_one(name, tmp_path, 
     assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
     table = read(tmp_path / "cut/config.toml")
     assert Plan(table, ()).table() == table, "every key that is recorded now has a use"
-    assert all(read(old)[key] == value for key, value in table.items() if key != "stages")
+    assert all(read(old)[key] == value for key, value in table.items() if key not in ("stages", "targets"))
 
 
 def test_a_runs_config_is_a_start_for_another_objective_but_excuses_no_new_key(cli, tmp_path):

@@ -15,9 +15,10 @@ from train.hardware import Ranks
 from train.objectives import self_motion
 from train.objectives.base import Task
 from train.objectives.parts import augment
-from train.objectives.self_motion import SIDED, SelfMotion
+from train.objectives.self_motion import SelfMotion
 from train.run.optimiser import learning_rate, orthogonalise
 from train.run.step import Stepper
+from train.targets import SIDED
 from trajectories.paths.straight import Glide
 
 

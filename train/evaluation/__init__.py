@@ -5,7 +5,7 @@ import math
 
 import torch
 
-from dorsalnet import TARGETS, Model
+from dorsalnet import Model
 from dorsalnet.analyses.baselines import open_model
 from dorsalnet.analyses.subject import evaluating, on_device
 from dorsalnet.centre import FRAMES
@@ -16,9 +16,9 @@ from train.evaluation.scores import Evaluation
 from train.hardware import pick_device
 from train.metrics import cross_entropy
 from train.progress import Watcher
+from train.targets import add_targets
 from trajectories.camera import Camera
 from trajectories.errors import InputError
-from trajectories.labels import LABELS
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,9 @@ def evaluate(
     model = on_device(opened, place)
     dataset = open_clips(corpus, split)
     camera, bins = dataset.camera, model.spec.bins
+    add_targets(dataset, bins)
     batches = each_once(dataset, place)
-    scores = torch.empty(len(dataset), 2, len(TARGETS), device=place)
+    scores = torch.empty(len(dataset), 2, len(bins), device=place)
     with torch.no_grad(), evaluating(model):
         for batch in batches:
             logits = model(batch["rgb"])
@@ -57,7 +58,7 @@ def evaluate(
             if watch:
                 watch(batches.clips_done, len(dataset), "")
     notes = caveats(model, camera)
-    for name in LABELS:
+    for name in bins:
         if outside := int((~bins[name].holds(dataset.labels[name])).sum()):
             notes.append(
                 f"{outside:,} clips have a {name} beyond what the model can answer. They count in MAE and r, and are "
@@ -65,7 +66,7 @@ def evaluate(
             )
     for note in notes:
         log.warning("Note: %s", note)
-    by_target = (dict(zip(TARGETS, part.T, strict=True)) for part in scores.cpu().unbind(1))
+    by_target = (dict(zip(bins, part.T, strict=True)) for part in scores.cpu().unbind(1))
     return Evaluation(
         dataset.labels, next(by_target), next(by_target), bins, dataset.environments, dataset.split, notes
     )

@@ -8,9 +8,8 @@ import torch
 from matplotlib.figure import Figure
 
 from train.evaluation.scores import Evaluation, unwrapped
-from trajectories.labels import LABELS
+from train.targets import UNITS
 
-UNITS = {"heading_yaw": "rad", "heading_pitch": "rad", "yaw_rate": "rad/s", "pitch_rate": "rad/s", "speed": "m/s"}
 PICTURES = (".png", ".pdf", ".svg")
 
 
@@ -20,18 +19,20 @@ def as_text(summary: dict[str, Any]) -> str:
     for name, scores in summary["targets"].items():
         guess = scores["guess"]
         values = scores["mae"], guess["mae"], scores["r"], scores["cross_entropy"], guess["cross_entropy"]
-        overall.append([name, UNITS[name], *map(number, values)])
+        overall.append([name, UNITS.get(name, "-"), *map(number, values)])
     speeds = {f"{group['low']:.3g} to {group['high']:.3g}": group for group in summary["by_speed"]}
     tables = [table(overall), _breakdown("environment", summary["by_environment"]), _breakdown("speed, m/s", speeds)]
     return "\n\n".join([f"{summary['clips']:,} {summary['split']} clips", *filter(None, tables)])
 
 
 def _breakdown(kind: str, groups: dict[str, Any]) -> str:
-    rows = [[f"MAE (r) by {kind}", "clips", *LABELS]]
+    if not groups:
+        return ""
+    rows = [[f"MAE (r) by {kind}", "clips", *next(iter(groups.values()))["targets"]]]
     for name, group in groups.items():
         cells = (f"{number(scores['mae'])} ({number(scores['r'], 2)})" for scores in group["targets"].values())
         rows.append([name, f"{group['clips']:,}", *cells])
-    return table(rows) if groups else ""
+    return table(rows)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -45,17 +46,20 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def plot(evaluation: Evaluation, path: Path) -> None:
     """Draw each target's estimates against its labels."""
-    figure = Figure(figsize=(15, 3.4), layout="constrained")
+    count = len(evaluation.targets)
+    rows, columns = -(-count // 5), min(count, 5)
+    figure = Figure(figsize=(3 * columns, 3.4 * rows), layout="constrained")
     summary = evaluation.summary()
-    for name, axes in zip(LABELS, figure.subplots(1, len(LABELS)), strict=True):
+    for place, name in enumerate(evaluation.targets, 1):
+        axes, unit = figure.add_subplot(rows, columns, place), f" ({UNITS[name]})" if name in UNITS else ""
         truth, estimate = unwrapped(name, evaluation.truth[name], evaluation.estimates[name])
         low, high = (bound.item() for bound in torch.cat([truth, estimate]).aminmax())
         axes.plot([low, high], [low, high], color="#66707c", linewidth=0.8)
         opacity = min(0.8, max(0.05, 15 / len(truth) ** 0.5))
         axes.scatter(truth, estimate, s=7, color="#2563a8", alpha=opacity, linewidths=0, rasterized=True)
         scores = summary["targets"][name]
-        axes.set_title(f"{name}: r {number(scores['r'], 2)}, MAE {number(scores['mae'])}", fontsize=11)
-        axes.set(xlabel=f"true ({UNITS[name]})", ylabel=f"predicted ({UNITS[name]})", box_aspect=1)
+        axes.set_title(f"{name}\nr {number(scores['r'], 2)}, MAE {number(scores['mae'])}", fontsize=11)
+        axes.set(xlabel=f"true{unit}", ylabel=f"predicted{unit}", box_aspect=1)
         axes.spines[["top", "right"]].set_visible(False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=120)

@@ -30,6 +30,11 @@ class Evaluation:
     split: str
     notes: list[str]
 
+    @property
+    def targets(self) -> list[str]:
+        """In the order in which they are shown."""
+        return [name for name in dict.fromkeys([*LABELS, *self.bins]) if name in self.bins]
+
     def summary(self) -> dict[str, Any]:
         """What `simgen evaluate --json` prints. An undefined score, such as r for a constant label, is None."""
         speed = self.truth["speed"].numpy()
@@ -50,7 +55,7 @@ class Evaluation:
 
     def _scores(self, chosen: np.ndarray) -> dict[str, Any]:
         targets = {}
-        for name in LABELS:
+        for name in self.targets:
             truth, estimate = self.truth[name][chosen].double(), self.estimates[name][chosen].double()
             index = self.bins[name].index(self.truth[name][chosen])
             shares = index[index >= 0].unique(return_counts=True)[1] / (index >= 0).sum()

@@ -32,11 +32,21 @@ class Task:
     """What the stage before showed its network."""
     bins: dict[str, Bins] | None = None
     """Those of the head that is being resumed, which its weights are bound to."""
+    init: Model | None = None
+    """The weights that the run starts from."""
+    first: bool = True
+    """Whether this is the run's first stage."""
 
     def model(self, **spec: Any) -> Model:
-        """A new network for these clips. It has no head unless one is named."""
+        """A network for these clips, with any backbone of `init`. It has no head unless one is named."""
         usual = {"backbone": self.settings.backbone, "colour": self.colour, "head": None}
-        return Model(Spec(**usual | self.training.camera.model_dump() | spec))
+        if self.init:
+            usual |= {key: getattr(self.init.spec, key) for key in ("mean", "std", "lesions")}
+        model = Model(Spec(**usual | self.training.camera.model_dump() | spec))
+        if self.init:
+            model.backbone.load_state_dict(self.init.backbone.state_dict())
+        model.freeze(*self.settings.freeze)
+        return model
 
 
 @dataclass(frozen=True)

@@ -9,25 +9,27 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from dorsalnet import TARGETS, Bins, DorsalNet
+from dorsalnet import TARGETS, Bins, DorsalNet, Model
 from dorsalnet.bins import unwrap
 from dorsalnet.centre import centre
+from dorsalnet.model import BACKBONES, MAX_TARGETS
 from shards.dataset import Batch
 from train.metrics import cross_entropy, difference, error
 from train.objectives.base import Objective, Task, float32
 from train.objectives.parts import augment
+from train.settings import Names
+from train.targets import SIDED, UNITS
 from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
 
-SIDED = ("heading_yaw", "yaw_rate")  # the labels whose sign a mirror changes
 MAX_ASYMMETRY = 4.0  # standard errors
 PRIOR_CLIPS = 20_000
-ASYMMETRIC = "this corpus's motion differs between left and right"
 
 
 class SelfMotion(Objective):
     class Settings(Objective.Settings):
+        targets: Names = Field(TARGETS, min_length=1, max_length=MAX_TARGETS)
         head: Literal["mean", "spatial"] = "mean"
         crop: bool = True
         branch_dropout: float = Field(0.0, ge=0, lt=1)
@@ -41,8 +43,12 @@ class SelfMotion(Objective):
         zero_mean_filters: bool = True
 
         def unused(self) -> dict[str, str]:
-            reasons = {"branch_dropout": f"it is a setting of the backbone dorsalnet, and not of {self.backbone}"}
-            return super().unused() | (reasons if self.backbone != "dorsalnet" else {})
+            reasons = super().unused()
+            if self.backbone != "dorsalnet":
+                reasons["branch_dropout"] = f"it is a setting of the backbone dorsalnet, and not of {self.backbone}"
+            if self.backbone not in BACKBONES:
+                reasons |= dict.fromkeys(("crop", "zero_mean_filters"), "it is a setting of the built-in backbones")
+            return reasons
 
     settings: Settings
 
@@ -54,37 +60,74 @@ class SelfMotion(Objective):
                 f"{training.store} holds images, which have no motion to learn. Choose another objective, such as "
                 "--set objective=classification, or make a corpus with `simgen generate`."
             )
-        if settings.backbone != "dorsalnet":
-            log.warning(
-                "%s sees one frame at a time, so it can only guess self-motion from a still.", settings.backbone
-            )
-        self.mirror = settings.mirror and all(_symmetric(target, training.labels[target]) for target in SIDED)
-        bins = {}
-        for target in TARGETS:
-            labels = torch.cat([split.labels[target] for split in (training, validation) if split])
-            bins[target] = Bins.fit(target, torch.cat([labels, -labels]) if self.mirror and target in SIDED else labels)
-        if task.bins:
+        if settings.backbone == "resnet18":
+            log.warning("resnet18 sees one frame at a time, so it can only guess self-motion from a still.")
+        self.skipped: dict[str, str] = {}
+        self.sided = [target for target in SIDED if target in settings.targets]
+        self._choose_mirror()
+        splits = [split for split in (training, validation) if split]
+        labels = {name: torch.cat([split.labels[name] for split in splits]) for name in settings.targets}
+        if self.mirror:
+            labels |= {name: torch.cat([labels[name], -labels[name]]) for name in self.sided}
+        bins = {name: Bins.fit(name, values) for name, values in labels.items()}
+        kept = self._head_to_keep(labels, bins)
+        if task.bins and task.bins.keys() == bins.keys():
             bins = task.bins
-            self.mirror &= all(bool(bins[target].holds(-training.labels[target]).all()) for target in SIDED)
-        if settings.mirror and not self.mirror:
-            log.info("Clips are not mirrored, as %s.", ASYMMETRIC)
+            self.mirror &= all(bool(bins[name].holds(-training.labels[name]).all()) for name in self.sided)
+        elif kept:
+            bins = kept.spec.bins
         self.model = task.model(head=settings.head, bins=bins)
         # A constant label has no spread to measure errors by, so a bin's width is the least.
-        self.spreads = {
-            name: max(unwrap(name, training.labels[name]).std().item(), bins[name].width) for name in TARGETS
-        }
-        if settings.start_from_prior:
+        self.spreads = {name: max(unwrap(name, training.labels[name]).std().item(), bins[name].width) for name in bins}
+        if kept:
+            self.model.get_submodule("head").load_state_dict(kept.get_submodule("head").state_dict())
+            self.skipped["start_from_prior"] = "the head of init is kept"
+        elif settings.start_from_prior:
             self._start_from_prior()
+        self._choose_centring()
         self._centre_filters()
+
+    def _choose_mirror(self) -> None:
+        labels, reason = self.task.training.labels, None
+        if unknown := [target for target in self.settings.targets if target not in UNITS]:
+            reason = f"it is not known what a mirror does to {unknown[0]}"
+        elif not all(_symmetric(target, labels[target]) for target in self.sided):
+            reason = "this corpus's motion differs between left and right"
+        self.mirror = self.settings.mirror and not reason
+        if self.settings.mirror and reason:
+            log.info("Clips are not mirrored, as %s.", reason)
+            self.skipped["mirror"] = reason
+
+    def _head_to_keep(self, labels: dict[str, Tensor], fitted: dict[str, Bins]) -> Model | None:
+        """`init`, if its head is of the kind that is asked for, and its bins serve these labels."""
+        init = self.task.init
+        if not (init and init.head and self.task.first):
+            return None
+        bins = init.spec.bins
+        alike = init.spec.head == self.settings.head and bins.keys() == labels.keys() and not init.spec.flipped_pitch
+        if alike and all(bins[name] == fitted[name] or bins[name].suit(name, labels[name]) for name in bins):
+            return init
+        log.info("The head of init does not fit these settings and labels, so a new one is trained.")
+        return None
+
+    def _choose_centring(self) -> None:
+        self.centring = self.settings.zero_mean_filters and self.settings.backbone in BACKBONES
+        if self.centring:
+            filters = self.model.backbone.conv.weight
+            if not filters.requires_grad:
+                self.skipped["zero_mean_filters"] = "the first layer is frozen"
+            elif self.task.init and filters.mean((-2, -1)).abs().max() > 1e-3 * filters.abs().max():
+                self.skipped["zero_mean_filters"] = "centring the filters of init would undo what they have learnt"
+            self.centring = "zero_mean_filters" not in self.skipped
 
     def loss(self, batch: Batch) -> Tensor:
         settings, model = self.settings, self.model
         x = model.normalise(model.middle(batch["rgb"]) if settings.crop else batch["rgb"])
-        labels = {target: batch[target] for target in TARGETS}
+        labels = {target: batch[target] for target in model.spec.bins}
         if self.mirror:
             chosen = torch.rand(len(x), device=x.device) < 0.5
             x = augment.mirror(x, chosen)
-            labels |= {target: torch.where(chosen, -labels[target], labels[target]) for target in SIDED}
+            labels |= {target: torch.where(chosen, -labels[target], labels[target]) for target in self.sided}
         if settings.blur:
             x = augment.blur(x)
         if settings.jitter:
@@ -93,19 +136,19 @@ class SelfMotion(Objective):
         if isinstance(model.backbone, DorsalNet):
             features = centre(model.backbone, x, settings.branch_dropout, crop=settings.crop)
         else:
-            features = model.backbone(x, "layer9")["layer9"][:, :, x.shape[2] // 2]
+            features = model.read(x)
         with float32(x):
             logits = model.head(F.dropout2d(features.float(), settings.channel_dropout))
             wanted = [bins.soft(labels[target], settings.soft_bins) for target, bins in model.spec.bins.items()]
             loss = F.cross_entropy(logits, torch.stack(wanted, 2))
             if settings.regression:
                 estimates = model.decode(logits)
-                gaps = torch.stack([difference(t, estimates[t], labels[t]) / self.spreads[t] for t in TARGETS])
+                gaps = torch.stack([difference(t, estimates[t], labels[t]) / self.spreads[t] for t in labels])
                 loss = loss + settings.regression * F.smooth_l1_loss(gaps, torch.zeros_like(gaps), beta=0.1)
             return loss
 
     def unused(self) -> dict[str, str]:
-        return {"mirror": ASYMMETRIC} if self.settings.mirror and not self.mirror else {}
+        return self.skipped
 
     def after_step(self, batch: Batch, step: int) -> None:
         self._centre_filters()
@@ -113,7 +156,7 @@ class SelfMotion(Objective):
     @torch.no_grad()
     def _centre_filters(self) -> None:
         """Filters that sum to zero across space are blind to brightness, which otherwise swamps texture and motion."""
-        if self.settings.zero_mean_filters:
+        if self.centring:
             filters = self.model.backbone.conv.weight
             filters -= filters.mean((-2, -1), keepdim=True)
 
@@ -128,7 +171,7 @@ class SelfMotion(Objective):
     @torch.no_grad()
     def _start_from_prior(self) -> None:
         """Begin by answering with the labels' own distributions."""
-        *_, last = (module for module in self.model.modules() if isinstance(module, nn.Linear))
+        *_, last = (module for module in self.model.get_submodule("head").modules() if isinstance(module, nn.Linear))
         training = self.task.training
         sample = slice(None, None, max(1, len(training) // PRIOR_CLIPS))
         priors = [bins.soft(training.labels[name][sample], 1).mean(0) for name, bins in self.model.spec.bins.items()]

@@ -1,14 +1,15 @@
 """A run's stages: each one's objective, and the clips and labels that they need."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import torch
 
-from dorsalnet import Bins
+from dorsalnet import Bins, Model
 from dorsalnet.network import DorsalNet
 from shards.classes import class_labels, class_names
-from shards.dataset import Corpora
+from shards.dataset import ClipDataset, Corpora
 from shards.images import Dataset, ImageDataset, open_split
 from train.hardware import Ranks, seed_generators
 from train.objectives import OBJECTIVES
@@ -17,6 +18,7 @@ from train.objectives.parts.classifying import ClassObjective
 from train.objectives.parts.labels import Labels, hide
 from train.objectives.self_motion import SelfMotion
 from train.run.plan import Plan
+from train.targets import add_targets
 from trajectories.errors import InputError
 
 
@@ -37,7 +39,12 @@ def open_splits(corpus: Corpora, plan: Plan) -> tuple[Dataset, Dataset | None]:
             plan.skip(number, {"image_size": "it scales image tars, and a corpus's clips keep their size"})
     if len(training) < 2:
         raise InputError(f"{training.store} has only one training clip. Generate it with more clips.")
-    return training, open_split(corpus, "val", outputs, training.camera.width) if "val" in training.splits else None
+    validation = open_split(corpus, "val", outputs, training.camera.width) if "val" in training.splits else None
+    targets = [name for stage in plan.stages if isinstance(stage, SelfMotion.Settings) for name in stage.targets]
+    for split in training, validation:
+        if isinstance(split, ClipDataset):
+            add_targets(split, targets)
+    return training, validation
 
 
 def make_stages(
@@ -46,7 +53,8 @@ def make_stages(
     validation: Dataset | None,
     ranks: Ranks,
     epoch_steps: int,
-    bins: dict[str, Bins] | None = None,
+    init: Model | None = None,
+    resumed_bins: Mapping[int, dict[str, Bins] | None] = {},
 ) -> list[Stage]:
     """Every stage is built at the start, so that one which cannot run is refused before any has trained."""
     classes = cache(class_labels)
@@ -63,11 +71,13 @@ def make_stages(
     for number, own in enumerate(plan.stages):
         kind, steps = OBJECTIVES[own.objective], range(epoch * epoch_steps, (epoch + own.epochs) * epoch_steps)
         seen = labels(own.share, own.balance_labels) if isinstance(own, ClassObjective.Settings) else None
-        colour = stages[-1].objective.model.spec.colour if stages else "rgb"
+        colour = stages[-1].objective.model.spec.colour if stages else init.spec.colour if init else "rgb"
         seed_generators(plan.shared.seed + number, ranks.device)
-        objective = kind(Task(own, training, validation, ranks, len(steps), seen, colour, bins))
+        objective = kind(
+            Task(own, training, validation, ranks, len(steps), seen, colour, resumed_bins.get(number), init, not stages)
+        )
         plan.skip(number, objective.unused())
-        if not stages and kind is not SelfMotion:
+        if not (stages or init) and kind is not SelfMotion and own.backbone == "dorsalnet":
             _clear_unreached_taps(objective, kind.span or training.camera.frames)
         stages.append(Stage(objective, epoch, steps))
         epoch += own.epochs

@@ -3,6 +3,7 @@
 import json
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -12,8 +13,10 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 import dorsalnet
+from dorsalnet import custom, weights
 from shards.images import Dataset
 from shards.store import Location, Store
+from train.run.origin import INIT, Origin
 from train.run.plan import SHARED_PER_STAGE, Plan, recorded_keys
 from train.settings import ADJUSTABLE
 from trajectories.errors import InputError
@@ -42,21 +45,26 @@ class RunFolder:
         self.folder = self.store.folder
         self._board: SummaryWriter | None = None
 
-    def plan(self, table: Mapping[str, Any], recorded: Collection[str] | None = None) -> Plan:
+    def origin(self, table: Mapping[str, Any]) -> Origin:
+        return Origin(table, self.folder, resuming=(self.folder / CHECKPOINT).exists())
+
+    def plan(self, origin: Origin, recorded: Collection[str] | None = None) -> Plan:
         """A new run's plan, or that of the run that is here, with any changes that a run allows."""
-        names = self.store.sizes()
+        names, table = self.store.sizes(), origin.table
+        recorded = recorded_keys(table) if recorded is None else recorded
         if names and CORPUS not in names:
             raise InputError(f"{self.store} is not empty and is not a run (it holds {min(names)!r}). Use a new folder.")
         if CHECKPOINT not in names:
             if LAST in names:
                 raise InputError(f"{self.store} has trained weights but no {CHECKPOINT} to resume. Use a new folder.")
-            return Plan(table, recorded)
+            implied = {key: value for key, value in origin.implied().items() if key not in map(tidy, table)}
+            return Plan(implied | table, {*recorded, *implied})
         stored = self._read(CONFIG, tomllib.loads)
         before, given = Plan(stored, stored.keys()), {tidy(key): value for key, value in table.items()}
         if given.get("stages"):
             stored = {key: value for key, value in stored.items() if key not in ("objective", "epochs", "warm_up")}
         repeated = {key for key, value in stored.items() if given.get(key, value) == value}
-        repeated |= set(recorded_keys(table) if recorded is None else recorded)
+        repeated |= set(recorded)
         now = Plan({key: value for key, value in stored.items() if key not in given} | dict(table), repeated)
         for key, was, value in _differences(before, now):
             raise InputError(
@@ -86,13 +94,17 @@ class RunFolder:
 
     def bins(self) -> dict[str, dorsalnet.Bins] | None:
         """Those of the latest weights, if they have a head."""
-        spec = dorsalnet.load(self.folder / LAST).spec if (self.folder / LAST).exists() else None
+        spec = weights.read(self.folder / LAST)[0] if (self.folder / LAST).exists() else None
         return spec.bins if spec and spec.head else None
 
-    def begin(self, plan: Plan, dataset: Dataset, state: State, labelled: list[bytes]) -> None:
+    def begin(
+        self, plan: Plan, dataset: Dataset, state: State, labelled: list[bytes], init: dorsalnet.Model | None
+    ) -> None:
         """Record what is being trained, and forget the metrics of steps after the checkpoint."""
         self._write(CORPUS, json.dumps(_identity(dataset), indent=1).encode())
         self._write(CONFIG, tomli_w.dumps(plan.table()).encode())
+        if init:
+            dorsalnet.save(init, self.folder / INIT)
         if labelled:
             self._write(LABELLED, b"\n".join(labelled) + b"\n")
         with (self.folder / METRICS).open("ab") as file:
@@ -109,7 +121,7 @@ class RunFolder:
             self._board.add_scalar(name, value, state.step)
 
     def checkpoint(self, state: State, tensors: dict[str, Tensor]) -> None:
-        self._write(CHECKPOINT, safetensors.torch.save(tensors, {"state": state.model_dump_json()}))
+        self._write(CHECKPOINT, weights.serialise(tensors, {"state": state.model_dump_json()}))
 
     def close(self) -> None:
         if self._board:
@@ -142,6 +154,8 @@ def _differences(before: Plan, now: Plan) -> Iterator[tuple[str, Any, Any]]:
         values, free = stage.model_dump(mode="json"), set(ADJUSTABLE)
         if number < len(before.stages) - 1:
             free.remove("epochs")
+        if custom.is_custom(stage.backbone) and Path(stage.backbone).name == Path(before.shared.backbone).name:
+            free.add("backbone")  # its file has moved
         for key, was in before.used(number).items():
             if key not in free and values.get(key) != was:
                 own = now.curriculum and key in SHARED_PER_STAGE

@@ -7,6 +7,7 @@ import psutil
 import torch
 from torch import Tensor
 
+from shards.cache import free_memory
 from shards.dataset import Batch
 from train.objectives.base import Objective
 from trajectories.errors import InputError, RunError
@@ -31,7 +32,7 @@ def check_memory(objective: Objective, batch: Batch, clips: int, autocast: torch
 
     `batch` is a sample of a few clips. What the backward pass needs of each is counted, which is a lower bound.
     """
-    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    free = free_memory() + psutil.swap_memory().free
     if clips * batch["rgb"][0, ..., 0].numel() * MAX_BYTES_PER_PIXEL < free:
         return
     doubled = {name: torch.cat([tensor, tensor]) for name, tensor in batch.items()}

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dorsalnet.model import BACKBONES
 from train.objectives.base import Objective
 from train.settings import TrainSettings
 
@@ -20,7 +21,7 @@ def make_optimisers(objective: Objective, rate: Tensor) -> list[torch.optim.Opti
     parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
     # Muon roughens the first filters. That helps the spatial head's errors, but only spoils the model of V1.
     settings, brain_model = objective.settings, objective.model.spec.head == "mean"
-    smooth = objective.model.backbone.conv.weight if brain_model else None
+    smooth = objective.model.backbone.conv.weight if brain_model and settings.backbone in BACKBONES else None
     orthogonal = [settings.optimiser == "muon" and one.ndim > 1 and one is not smooth for one in parameters]
     matrices = list(compress(parameters, orthogonal))
     others = list(compress(parameters, [not chosen for chosen in orthogonal]))

@@ -73,12 +73,14 @@ class Plan:
             table |= {key: value for key, value in used.items() if key not in entry}
             entries.append({key: used[key] for key in entry if used.get(key) is not None})
         table |= {"stages": entries} if self.curriculum else {}
-        return {key: value for key, value in table.items() if value is not None}
+        return {key: value for key, value in table.items() if value not in (None, [])}
 
     def dropped(self) -> list[str]:
         """A note on each recorded key that is dropped although somebody once chose its value."""
-        recipe = {"recipe": self.shared.recipe, "backbone": self.shared.backbone}
-        defaults = {key: value for kind in OBJECTIVES.values() for key, value in kind.Settings.parse(recipe)}
+        recipe = {"recipe": self.shared.recipe, "backbone": self.shared.backbone, "init": self.shared.init}
+        defaults: dict[str, Any] = {}
+        for kind in OBJECTIVES.values():
+            defaults |= kind.Settings.parse(recipe).model_dump(mode="json")
         return [
             f"{key} is left out of this run: {reason}."
             for key, reason in self._unused().items()

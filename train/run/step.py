@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from dorsalnet.changes import hooked
+from dorsalnet.model import BACKBONES
 from shards.dataset import Batch
 from train.hardware import has_bfloat16
 from train.objectives.base import Objective, Task
@@ -44,7 +45,7 @@ class Stepper:
         loss = torch.compile(objective.loss, dynamic=False) if self.compiled else objective.loss
         self.usual: Callable[[Batch], None] = lambda batch: self._differentiate(loss, batch)
         self.update: Callable[[Batch], None] = lambda _: self._update()
-        if device.type == "cuda":
+        if device.type == "cuda" and settings.backbone in BACKBONES:  # a user's code may do what a graph cannot
             self.usual, self.update = Graphed(self.usual), Graphed(self.update)
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
@@ -114,7 +115,9 @@ class Stepper:
 def _repays_compiling(task: Task) -> bool:
     """On a GPU it takes about a minute, and halves the paper's step. Triton needs a C compiler for it."""
     long = task.steps * task.settings.batch_size >= COMPILE_FROM_CLIPS and task.settings.objective == "self_motion"
-    return long and task.ranks.device.type == "cuda" and bool(shutil.which("gcc"))
+    return (
+        long and task.settings.backbone in BACKBONES and task.ranks.device.type == "cuda" and bool(shutil.which("gcc"))
+    )
 
 
 class Graphed:

@@ -1,7 +1,6 @@
 """Models to compare with, and opening any model by name."""
 
 import os
-import runpy
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from torch import nn
 from dorsalnet.analyses.baselines.gabor import GaborPyramid
 from dorsalnet.analyses.baselines.motionnet import trained_motionnet
 from dorsalnet.analyses.subject import Tapped
+from dorsalnet.custom import build, is_custom
 from dorsalnet.model import Model
 from dorsalnet.weights import built_in, load
 from trajectories.errors import InputError
@@ -46,13 +46,16 @@ BASELINES: dict[str, Callable[[], nn.Module]] = {
 
 
 def open_model(model: str | os.PathLike[str]) -> nn.Module:
-    """What `dorsalnet.load` opens, a baseline's name, or `FILE.py:FUNCTION`, which is run to build the model."""
+    """What `dorsalnet.load` opens, a baseline's name, or `FILE.py:FUNCTION`, which is run to build the model.
+
+    `WEIGHTS@FILE.py:FUNCTION` names the backbone of weights that were trained on one of the user's own.
+    """
     name = os.fspath(model) if isinstance(model, os.PathLike) else model
     if not isinstance(name, str):
         raise InputError(f"A model is opened by its name or path, not from a {type(model).__name__}.")
-    script, _, function = name.rpartition(":")
-    if script.endswith(".py"):
-        return _build(Path(script).expanduser(), function)
+    if is_custom(name):
+        weights, at, backbone = name.rpartition("@")
+        return load(weights, backbone) if at and not Path(name.rpartition(":")[0]).exists() else build(name)
     if word := built_in(model, BASELINES):
         return BASELINES[word]().eval().requires_grad_(False)
     try:
@@ -61,14 +64,3 @@ def open_model(model: str | os.PathLike[str]) -> nn.Module:
         if Path(name).expanduser().exists():
             raise
         raise InputError(f"{error} The baselines are: {', '.join(BASELINES)}.") from None
-
-
-def _build(script: Path, function: str) -> nn.Module:
-    if not script.is_file():
-        raise InputError(f"There is no file {script}.")
-    build = runpy.run_path(str(script)).get(function)
-    if not callable(build) or isinstance(build, nn.Module):
-        raise InputError(f"{script} has no function {function!r}. Name one that takes nothing and returns a model.")
-    if not isinstance(model := build(), nn.Module):
-        raise InputError(f"{function} in {script} returned a {type(model).__name__}, not a torch module.")
-    return model
