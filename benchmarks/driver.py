@@ -23,6 +23,7 @@ import simgen
 from shards.clip import Clip, clip_key, describe
 from simgen.run import pool
 from simgen.run.actor import Actor
+from simgen.run.cluster import local_ray
 from simgen.run.worker import Worker
 
 TINY = {"camera": {"width": 8, "height": 8, "frames": 2}}
@@ -72,7 +73,7 @@ class BlankActor(Actor):
 
 def shards(actors=8):
     def cpu_seconds(count, clips):
-        with tempfile.TemporaryDirectory() as out, mock.patch.object(pool, "Actor", BlankActor):
+        with tempfile.TemporaryDirectory() as out, mock.patch.object(pool, "Actor", BlankActor), local_ray(actors):
             began = time.process_time()
             simgen.generate(out, TINY | {"shard_size": clips}, clips=count * clips, workers=actors, progress=False)
             return time.process_time() - began
@@ -95,7 +96,7 @@ def measured(function):
 
 
 def make(out, clips):
-    with mock.patch.object(pool, "Actor", CopyingActor):
+    with mock.patch.object(pool, "Actor", CopyingActor), local_ray(2):  # so that the pool runs in this process
         simgen.generate(out, TINY, clips=clips, workers=2, progress=False)
 
 

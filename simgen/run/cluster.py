@@ -6,20 +6,23 @@ services about the machine, whatever its opt-out switches say. A private Ray lis
 
 import logging
 import os
+import random
+import re
 import secrets
 import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Container, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from simgen.run.ray_folder import RayFolder
-from trajectories.errors import InputError
+from trajectories.errors import InputError, RunError
 
 OBJECT_STORE_BYTES = 80 * 2**20  # near Ray's least: pixels never pass through it
 ANSWER_SECONDS = 10.0
+PORTS = range(20_000, 32_768)  # above those of Ray's workers, and below those that the system hands out
 
 _QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only; it applies on Linux too
@@ -27,6 +30,7 @@ _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 _PRIVATE = {
+    "RAY_AUTH_MODE": "token",  # the default only from Ray 2.59
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one into the user's home
     "RAY_worker_niceness": "0",  # as a run in one process has
     "OMP_NUM_THREADS": "1",
@@ -34,9 +38,14 @@ _PRIVATE = {
 }
 
 
+def connected() -> bool:
+    """Whether the caller has connected this process to Ray."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 def cluster_address(address: str | None) -> str | None:
     """The cluster to work on: the one named, the one that this process is connected to, or RAY_ADDRESS."""
-    if not address and "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if not address and connected():
         return "auto"
     address = (address or os.environ.get("RAY_ADDRESS", "")).strip()
     if address.lower() in ("", "local"):
@@ -83,6 +92,15 @@ def _skip(*arguments: Any, **options: Any) -> None:
     """Stands in for a method of Ray's that must not run."""
 
 
+def _unused_port(node: Any, taken: Container[int] | None = None) -> int:
+    """Stands in for Ray's search, in which older versions try each port on every interface."""
+    for port in random.SystemRandom().sample(PORTS, 100):
+        with suppress(OSError), socket.create_server((node.node_ip_address, port)):
+            if port not in (taken or ()):
+                return port
+    raise RunError(f"Ray found no free port between {PORTS[0]} and {PORTS[-1]}.")
+
+
 @contextmanager
 def _quiet_ray() -> Iterator[Any]:
     """The `ray` module, set to look for no address of its own. A node that it joins tells it the address."""
@@ -105,6 +123,7 @@ def private_settings() -> Iterator[Any]:
         # cost time and memory here.
         with (
             _replacing(node.Node, start_api_server=_skip, start_monitor=_skip, start_log_monitor=_skip),
+            _replacing(node.Node, _get_unused_port=_unused_port),
             _replacing(utils, get_dashboard_dependency_error=ImportError),
         ):
             yield ray
@@ -137,10 +156,10 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[Any]:
 @contextmanager
 def joined_ray(address: str) -> Iterator[Any]:
     """The `ray` module, connected to a running cluster. A connection that the caller made is used, and kept."""
+    if connected():
+        yield sys.modules["ray"]
+        return
     with _quiet_ray() as ray:
-        if ray.is_initialized():
-            yield ray
-            return
         try:
             try:
                 if address != "auto":  # Ray itself would go on trying for minutes
@@ -148,6 +167,12 @@ def joined_ray(address: str) -> Iterator[Any]:
                     socket.create_connection((host.strip("[]"), int(port)), ANSWER_SECONDS).close()
                 _init(ray, address=address)
             except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+                if len(versions := re.findall(r"Ray: (\S+)\s+Python: (\S+)", str(error))) == 2:
+                    (their_ray, their_python), (our_ray, our_python) = versions
+                    raise InputError(
+                        f"The cluster has Ray {their_ray} on Python {their_python}, and this command has Ray {our_ray} "
+                        f"on Python {our_python}. Use the cluster's Python, and run: pip install ray=={their_ray}"
+                    ) from error
                 raise InputError(
                     f"Cannot join the Ray cluster at {address}. Run the command on one of its nodes, with its "
                     f"RAY_AUTH_TOKEN, or use --address local. The cause: {error.__cause__ or error}"

@@ -11,8 +11,9 @@ from shards.store import Location, Store
 from simgen.config.corpus import Config, ConfigSource, load_config
 from simgen.config.stored import shareable
 from simgen.run import machine
+from simgen.run.child import in_child
 from simgen.run.clip_maker import Tally
-from simgen.run.cluster import cluster_address, joined_ray, local_ray
+from simgen.run.cluster import cluster_address, connected, joined_ray, local_ray
 from simgen.run.gpu_pool import GpuPool, open_worker
 from simgen.run.gpu_share import gpu_share, launches
 from simgen.run.plan import Job, plan_jobs
@@ -80,13 +81,18 @@ def _work(
             reports = worker.write_all(corpus.store, jobs)
             yield from reports if isinstance(worker, GpuPool) else watched(reports, Limits.of(config, corpus.store))
         return
+    run = config, corpus.store, maker.fingerprint, jobs, count, address, bool(address) and not workers
+    yield from _on_ray(*run) if address and connected() else in_child(_on_ray, *run)
+
+
+def _on_ray(
+    config: Config, store: Store, fingerprint: str, jobs: list[Job], count: int, address: str | None, elastic: bool
+) -> Reports:
     with joined_ray(address) if address else local_ray(count, count * (config.device == "cuda")) as ray:
-        elastic = bool(address) and not workers
         gpus = gpu_share(config, ray.cluster_resources().get("GPU", 0) if address else None)
         if not gpus:  # so Ray does not limit the maps on a GPU
             count = min([count, *(one.max_workers() for one in config.environments if launches(one))])
-        pool = Pool(ray, config, corpus.store, maker.fingerprint, count, gpus=gpus, elastic=elastic)
-        yield from pool.run(jobs)
+        yield from Pool(ray, config, store, fingerprint, count, gpus=gpus, elastic=elastic).run(jobs)
 
 
 def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress, cells: int) -> None:

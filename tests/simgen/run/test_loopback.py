@@ -3,6 +3,8 @@
 import ipaddress
 import re
 import shutil
+import subprocess
+import sys
 
 import platformdirs
 import pytest
@@ -41,3 +43,22 @@ def test_a_local_run_keeps_to_loopback(stage, calm):
     assert "htons(53)" not in trace  # a name server on loopback would pass the question on
     assert not any(home.iterdir())  # where Ray would leave a token
     assert digests(stage.folder / "out") == calm
+
+
+@pytest.mark.skipif(not shutil.which("ip"), reason="needs ip")
+def test_a_run_on_ray_leaves_the_calling_process_as_it_was(tmp_path, calm):
+    program = """if True:
+        import os, signal, sys
+        import psutil
+        from simgen import generate
+
+        def state():
+            return dict(os.environ), sys.path[:], sys.excepthook, signal.getsignal(2), signal.getsignal(15)
+
+        before = state()
+        generate("out", {"camera": {"width": 8, "height": 8}}, clips=10, world="dots", workers=2)
+        assert state() == before and "ray" not in sys.modules and not psutil.Process().children()
+    """
+    command = *isolated("--net", 'ip link set lo up && exec "$@"'), sys.executable, "-c", program
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
