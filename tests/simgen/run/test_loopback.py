@@ -15,7 +15,8 @@ from tests.simgen.run.rig import digests, isolated
 def beyond_loopback(trace):
     """The internet addresses in strace's output, bound or sent to, that are not this machine's loopback."""
     texts = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace)
-    return {text for text in texts if not ipaddress.ip_address(text.removeprefix("::ffff:")).is_loopback}
+    addresses = {text.removeprefix("::ffff:") for text in texts}
+    return {address for address in addresses if not ipaddress.ip_address(address).is_loopback}
 
 
 def test_the_detector_on_a_made_up_trace():
