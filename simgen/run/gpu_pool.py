@@ -11,7 +11,8 @@ from shards.store import Store
 from simgen.config.corpus import Config
 from simgen.run.machine import cores
 from simgen.run.plan import Job
-from simgen.run.watch import ATTEMPTS, Limits, Watch, activity
+from simgen.run.processes import activity
+from simgen.run.watch import ATTEMPTS, Limits, Watch
 from simgen.run.worker import Report, Reports, Worker
 from trajectories.errors import RunError
 

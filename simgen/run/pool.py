@@ -26,8 +26,9 @@ from simgen.run.clip_maker import Tally
 from simgen.run.cluster import on_node
 from simgen.run.fingerprint import installation
 from simgen.run.plan import Job
+from simgen.run.processes import Activity, activities, kill_tree
 from simgen.run.redraw import check_node, draw_sample
-from simgen.run.watch import ATTEMPTS, Activity, Limits, Watch, activities, kill_tree
+from simgen.run.watch import ATTEMPTS, Limits, Watch
 from simgen.run.worker import Report, Reports
 from trajectories.errors import InputError, RunError
 
@@ -175,7 +176,7 @@ class Pool:
                 seen |= {} if look.exception() else dict(zip(watches, look.result(), strict=True))
         due: dict[str, dict[int, Watch]] = defaultdict(dict)
         for slot in list(self.slots.values()):
-            if not (slot.host and slot.watch and slot.watch.due) or slot.stage == "closing":
+            if not (slot.host and slot.watch and (slot.watch.due or slot.watch in seen)) or slot.stage == "closing":
                 continue
             if slot.watch not in seen:
                 due[slot.host.node][slot.host.pid] = slot.watch

@@ -6,20 +6,17 @@ after far longer than any of those takes.
 """
 
 import logging
-import math
 import os
 import sys
 import threading
 import time
 import traceback
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
-
-import psutil
 
 from shards.store import Store
 from simgen.config.corpus import Config
+from simgen.run.processes import Activity, activity
 from simgen.run.worker import Reports
 from trajectories.errors import InputError
 from unreal_envs import AirSimEnvironment
@@ -34,43 +31,6 @@ LOOKS = 6  # at a silent worker, in the time that it may be idle
 IDLE_SHARE = 0.03  # of a core. Ray's own threads in an actor use about a third of this
 SLOWEST_PIXELS_A_SECOND = 1e7  # in checking one place
 SLOWEST_UPLOAD = 1e5  # bytes a second
-
-
-class Activity(NamedTuple):
-    """Of a process and all that it started."""
-
-    cpu_seconds: float
-    state: Literal["running", "sleeping", "stopped"]
-
-
-def activity(pid: int) -> Activity:
-    """A process that waits for its turn on a processor, or for a disk, counts as running."""
-    seconds, states = 0.0, []
-    with suppress(psutil.Error):
-        root = psutil.Process(pid)
-        for process in (root, *root.children(recursive=True)):
-            with suppress(psutil.Error):
-                seconds += sum(process.cpu_times()[:4])
-                states.append(process.status())
-    if not states or states[0] in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
-        return Activity(seconds, "stopped")
-    if pid == os.getpid():  # looking is no work
-        seconds -= time.thread_time()
-        del states[0]
-    return Activity(seconds, "running" if {psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP} & {*states} else "sleeping")
-
-
-def activities(pids: list[int]) -> list[Activity]:
-    return list(map(activity, pids))
-
-
-def kill_tree(pid: int, started: float) -> None:
-    """Kill a worker and all that it started, unless its id has passed to another process."""
-    with suppress(psutil.Error):
-        root = psutil.Process(pid)
-        for process in [*root.children(recursive=True), root] if abs(root.create_time() - started) < 2 else []:
-            with suppress(psutil.Error):
-                process.kill()
 
 
 @dataclass(frozen=True)
@@ -111,7 +71,7 @@ class Watch:
 
     def __init__(self, limits: Limits) -> None:
         self.limits, self._looked = limits, time.monotonic()
-        self._last: Activity | None = None
+        self._last: tuple[Activity, float, float] | None = None  # with the clock and the silence at the time
         self._silent = self._idle = self._stopped = 0.0
 
     @property
@@ -120,17 +80,15 @@ class Watch:
 
     def look(self, now: Activity | None) -> str | None:
         """Take note of what the worker is doing, if that is known. If it is hung, say how that shows."""
-        if now is None:
-            if time.monotonic() < self._looked + self.limits.stopped:
-                return None
-            now = Activity(math.inf, "running")  # no word from its node: it gets the benefit of the doubt
-        passed, self._looked = time.monotonic() - self._looked, time.monotonic()
-        last, self._last = self._last or now, now
-        working = abs(now.cpu_seconds - last.cpu_seconds) > IDLE_SHARE * passed or now.state == last.state == "running"
-        passed = min(passed, self.limits.stopped / 2)  # any more, and the watcher was suspended too, as by Ctrl-Z
-        self._silent += passed
-        self._idle = 0 if working else self._idle + passed
-        self._stopped = self._stopped + passed if now.state == "stopped" else 0
+        clock = time.monotonic()
+        # After a longer gap the watcher was suspended too, as by Ctrl-Z.
+        self._silent += min(clock - self._looked, self.limits.stopped / 2)
+        self._looked = clock
+        if now:
+            (last, seen, silent), self._last = self._last or (now, clock, self._silent), (now, clock, self._silent)
+            busy = abs(now.cpu_seconds - last.cpu_seconds) > IDLE_SHARE * (clock - seen)
+            self._idle = 0 if busy or now.state == last.state == "running" else self._idle + self._silent - silent
+            self._stopped = self._stopped + self._silent - silent if now.state == "stopped" else 0
         if self._stopped >= self.limits.stopped or self._idle >= self.limits.idle:
             return f"it made no progress and did no work for {max(self._stopped, self._idle):.0f} s"
         if self._silent >= self.limits.busy:

@@ -10,7 +10,8 @@ import pytest
 import simgen
 from shards.store import Store
 from simgen.run import watch
-from simgen.run.watch import Activity, Limits, Watch
+from simgen.run.processes import Activity
+from simgen.run.watch import Limits, Watch
 from tests.simgen.run.rig import WORLD, digests
 
 AIRSIM = {"environments": [{"simulator": "airsim", "map": "blocks", "instance": {"attach": ["127.0.0.1:41451"]}}]}
