@@ -15,6 +15,12 @@ log = logging.getLogger(__name__)
 CARD = "README.md"
 _SEAL = b"\n<!-- simgen keeps this card up to date until you edit it: "
 
+_MEASURED = """
+
+**The labels of this corpus were not drawn.** They follow from the path, the gaze and the scene, and are measured
+between the frames just before and just after the middle. The configuration below does not give their
+distributions, but `simgen inspect` shows them."""
+
 _PAGE = Template("""\
 # Self-motion corpus
 
@@ -32,7 +38,7 @@ $splits
 |---|---|---|
 $members
 
-`KEY.json` has these entries. The labels describe the middle of the clip.
+`KEY.json` has these entries. The labels describe the middle of the clip.$measured
 
 | Entry | Unit | Meaning |
 |---|---|---|
@@ -104,6 +110,7 @@ def _card(manifest: Manifest) -> str:
         format=manifest.format,
         splits="\n".join(f"| {split} | {sum(clips):,} | {len(clips)} |" for split, clips in counts.items()),
         members="\n".join(map(_member_row, manifest.arrays.values())),
+        measured=_MEASURED * manifest.labels_are_measured,
         entries=_entry_rows(ENTRIES),
         velocities=_entry_rows(VELOCITIES),
         # indented, not fenced, so that no name that a user chose can end the block

@@ -164,6 +164,13 @@ class Manifest(BaseModel):
             )
         return manifest
 
+    @property
+    def labels_are_measured(self) -> bool:
+        """Whether the labels come from each clip's poses, and not from the configured distributions."""
+        motion, factors = self.config.get("motion") or {}, self.config.get("factors") or {}
+        papers = {"path": "straight", "gaze": "turn"}
+        return any(factors.get(f"motion.{key}", [motion.get(key, one)]) != [one] for key, one in papers.items())
+
     def sort(self) -> None:
         self.shards.sort(key=lambda shard: (SPLITS.index(shard.split), shard.name))
 

@@ -17,7 +17,8 @@ from simgen.scene import Scene
 from simgen.video import check_destination, write_video
 from trajectories.distributions import stream
 from trajectories.errors import InputError
-from trajectories.paths.base import Draw
+from trajectories.gaze.fixation import Looking
+from trajectories.paths.base import Draw, Placement
 from trajectories.recordings.replay import TICK, Replay, centred, cut, set_down
 from trajectories.recordings.writing import write_recording
 from trajectories.settings import tidy
@@ -66,7 +67,8 @@ def render_video(
     times = camera.times_of(_count_frames(duration, camera.fps)) if recording is None else recording.times
     scene = Scene(environment.source, settings.seed, environment.parameters).for_corpus(camera, environment.collision)
     if recording is not None and keep_coordinates:
-        filmed = recording
+        if (filmed := _with_gaze(recording, settings, scene)) is None:
+            raise InputError("At its own coordinates, this path has no point in view to fixate. Try another --seed.")
         if not scene.is_clear(filmed.poses):
             log.warning("At its own coordinates, this path comes too near something or leaves the world.")
     else:
@@ -159,10 +161,12 @@ def _choose_recording(settings: Config, start: float | None, duration: float | N
 def _find_place(settings: Config, scene: Scene, recording: Trajectory | None, times: np.ndarray) -> Trajectory:
     environment, places = settings.environments[0], stream(*Draw(settings.seed).names, "place")
     motion: Any = settings.motion.sample(settings.seed)
+    head: Any = motion.head if isinstance(motion, Looking) else motion
     path = None if recording is None else centred(recording)
     for _ in range(environment.collision.attempts):
         if path is not None:
-            placed = _rest_on_ground(path, motion.height, scene, places)
+            placed = _rest_on_ground(path, head.height, scene, places)
+            placed = placed and _with_gaze(placed, settings, scene)
         else:
             placed = placement.trajectory if (placement := motion.place(scene, places, times)) else None
         if placed is not None and scene.is_clear(placed.poses):
@@ -170,14 +174,23 @@ def _find_place(settings: Config, scene: Scene, recording: Trajectory | None, ti
     cause, advice = "", "Try a shorter --duration, a more open --world, another --seed or a smaller collision.near."
     if path is not None:
         extent = np.ptp(path.positions, axis=0)
-        cause = f" It spans {math.hypot(*extent[:2]):.3g} m, and rises {extent[2]:.2f} m from {motion.height:.2f} m up."
+        cause = f" It spans {math.hypot(*extent[:2]):.3g} m, and rises {extent[2]:.2f} m from {head.height:.2f} m up."
         advice += (
             " motion.height sets its lowest point, and --keep-coordinates films it where it is, whatever is in the way."
         )
+    if settings.motion.gaze == "fixate":
+        advice += ' One point must stay in view throughout, so for a long film use motion.gaze = "saccade".'
     raise InputError(
         f"No free place in {environment.name!r} for this path in {environment.collision.attempts:,} tries: it collides "
         f"or leaves the world.{cause} {advice}"
     )
+
+
+def _with_gaze(head: Trajectory, settings: Config, scene: Scene) -> Trajectory | None:
+    if (gaze := settings.motion.sample_gaze(Draw(settings.seed))) is None:
+        return head
+    aimed = gaze.aim(Placement(head, {}), scene)
+    return None if aimed is None else aimed.trajectory
 
 
 def _rest_on_ground(path: Trajectory, height: float, scene: Scene, rng: np.random.Generator) -> Trajectory | None:

@@ -68,6 +68,14 @@ class Distribution:
             return rng.standard_normal() * second + first
         return first + math.degrees(rng.vonmises(0, second))
 
+    @property
+    def least(self) -> float:
+        """Its lowest value. Of a bell-shaped one, about one draw in a thousand is lower still."""
+        if self.family not in ("normal", "von_mises"):
+            return min(self.values)
+        mean, spread = self.values
+        return max(mean - 3 * (spread if self.family == "normal" else math.degrees(spread**-0.5)), self.low)
+
     def to_toml(self) -> Any:
         if self.family != "choice":
             return {self.family: list(self.values)}

@@ -2,8 +2,9 @@
 
 import math
 import pathlib
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -17,20 +18,26 @@ from pydantic import (
 
 from trajectories.distributions import ZERO, Distribution, Drawn, between
 from trajectories.errors import InputError, suggest
+from trajectories.gaze.fixation import GAZE_KEYS, Gaze, Looking
 from trajectories.paths.base import Draw, Motion, Path
 from trajectories.paths.python import PythonPath
 from trajectories.paths.straight import Straight
+from trajectories.paths.walk import Walk
 from trajectories.recordings.replay import Replay
 from trajectories.recordings.settings import RecordingSettings
 from trajectories.settings import tidy
 
-BUILT_IN_PATHS: dict[str, Path] = {path.name: path for path in [Straight()]}
+BUILT_IN_PATHS: dict[str, Path] = {path.name: path for path in [Straight(), Walk()]}
+
+ONE = Distribution("choice", (1,))
+Scale = Annotated[Distribution, between(0, 10)]
 
 
 class MotionSettings(Drawn):
     """The defaults are those of Mineault et al. (2021)."""
 
-    path: str = Field("straight", description="straight, a recorded trajectory or a folder of them, or a .py file")
+    path: str = Field("straight", description="straight, walk, a recording or a folder of them, or a .py file")
+    gaze: Literal["turn", "fixate", "saccade"] = Field("turn", description="turn, fixate or saccade")
     heading_yaw_deg: Annotated[Distribution, between(-720, 720)] = Field(
         Distribution("von_mises", (0, 2.5)), description="Direction of travel, to the right of gaze"
     )
@@ -59,6 +66,32 @@ class MotionSettings(Drawn):
     curvature: Annotated[Distribution, between(-1000, 1000)] = Field(
         ZERO, description="Of the path seen from above, in 1/m, positive to the right"
     )
+    gait: Scale = Field(ONE, description="Scales bob, sway and head rotation together. 0 glides")
+    step_rate_scale: Scale = Field(ONE, description="Scales the steps a second")
+    bob_scale: Scale = Field(ONE, description="Scales the rise and fall with each step")
+    sway_scale: Scale = Field(ONE, description="Scales the movement from side to side")
+    head_rotation_scale: Scale = Field(ONE, description="Scales the head's yaw, pitch and roll with each step")
+    fixation_yaw_deg: Annotated[Distribution, between(-180, 180)] = Field(
+        ZERO, description="Direction of each point, to the right of where the head faces"
+    )
+    fixation_pitch_deg: Annotated[Distribution, between(-90, 90)] = Field(
+        ZERO, description="Direction of each point, above where the head faces"
+    )
+    fixation_distance: Annotated[Distribution, between(0, 1000)] = Field(
+        ZERO, description="Metres ahead of each point on the ground. 0 draws points by direction"
+    )
+    fixation_gain: Annotated[Distribution, between(0, 2)] = Field(
+        ONE, description="1 holds the point still, and 0 holds the eye still in the head"
+    )
+    fixation_duration: Annotated[Distribution, between(0.02, 600)] = Field(
+        Distribution("uniform", (0.2, 0.3)), description="Seconds from one saccade to the next"
+    )
+    saccade_scatter_deg: Annotated[Distribution, between(0, 90)] = Field(
+        Distribution("choice", (5,)), description="SD of the yaw and pitch that are added for each new point"
+    )
+    saccade_duration_scale: Annotated[Distribution, between(0.05, 20)] = Field(
+        ONE, description="Against a person's saccade of the same amplitude"
+    )
     parameters: dict[str, Any] = Field({}, description="A Python path's own")
     recording: RecordingSettings = RecordingSettings()
 
@@ -74,15 +107,33 @@ class MotionSettings(Drawn):
         settings._path = path = settings._open_path()
         if table.get("sha256", path.sha256) != path.sha256:
             raise ValueError(f"{path.name} has changed: its sha256 is not the one given")
-        if ignored := [key for key in cls.model_fields if key in settings.model_fields_set - {"path", *path.keys}]:
-            raise ValueError(
-                f"the path {pathlib.Path(path.name).name!r} does not use {', '.join(ignored)}. "
-                f"Leave {'them' if ignored[1:] else 'it'} out."
-            )
+        settings._check_keys_are_used()
         vars(settings).update(path=path.name)
         if isinstance(path, PythonPath):
             vars(settings).update(parameters=path.parameters)
         return settings
+
+    def _unused_keys(self) -> dict[str, str]:
+        """Each key that would have no effect, with what leaves it so."""
+        path, gaze = f"the path {pathlib.Path(self._path.name).name!r}", f"the gaze {self.gaze!r}"
+        used = {"path", "gaze", *self._path.keys, *GAZE_KEYS[self.gaze]}
+        unused = {key: gaze if key in GAZE_KEYS["saccade"] else path for key in type(self).model_fields.keys() - used}
+        if self.gaze != "turn":
+            unused = dict.fromkeys(["yaw_rate_deg", "pitch_rate_deg"], gaze) | unused
+            if self.fixation_distance != ZERO:  # a straight path still takes its slope from gaze_pitch_deg
+                keys = ["fixation_pitch_deg", *["gaze_pitch_deg"] * isinstance(self._path, Walk)]
+                unused |= dict.fromkeys(keys, "a point that is drawn by fixation_distance")
+        return unused
+
+    def _check_keys_are_used(self) -> None:
+        unused = self._unused_keys()
+        if given := [key for key in type(self).model_fields if key in self.model_fields_set and key in unused]:
+            cause = unused[given[0]]
+            keys = [key for key in given if unused[key] == cause]
+            raise ValueError(f"{cause} does not use {', '.join(keys)}. Leave {'them' if keys[1:] else 'it'} out.")
+        distance = self.fixation_distance
+        if distance.family == "choice" and any(distance.values) and not all(distance.values):
+            raise ValueError("fixation_distance = 0 draws points by direction, so it cannot be one of some choices.")
 
     def _open_path(self) -> Path:
         if tidy(self.path) in BUILT_IN_PATHS:
@@ -102,6 +153,11 @@ class MotionSettings(Drawn):
     def source(self) -> Path:
         return self._path
 
+    @property
+    def labels_are_drawn(self) -> bool:
+        """Otherwise they are measured from each clip's poses."""
+        return isinstance(self._path, Straight) and self.gaze == "turn"
+
     def for_corpus(self, shares: Mapping[str, float], times: np.ndarray) -> Self:
         """The same, with any recording divided among the splits."""
         settings = self.model_copy()
@@ -110,14 +166,28 @@ class MotionSettings(Drawn):
 
     @model_serializer(mode="wrap")
     def _dump_used_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        used = {key: value for key, value in dump(self).items() if key in ("path", *self._path.keys)}
+        unused = self._unused_keys()
+        used = {key: value for key, value in dump(self).items() if key not in unused}
         return used | ({"sha256": self._path.sha256} if self._path.sha256 else {})
 
     def sample(self, seed: int = 0, split: str = "train", index: int = 0, dropped: int = 0) -> Motion:
         """A clip's motion, or the one that it takes after some were dropped."""
-        path, draw = self._path, Draw(seed, split, index, dropped)
-        values = {
+        draw = Draw(seed, split, index, dropped)
+        motion, gaze = self._path.draw(self._values(self._path.keys, *draw.names), draw), self.sample_gaze(draw)
+        return motion if gaze is None else Looking(motion, gaze)
+
+    def sample_gaze(self, draw: Draw) -> Gaze | None:
+        """What aims the eye, or None if it turns with the head."""
+        if self.gaze == "turn":
+            return None
+        values = partial(self._values, GAZE_KEYS[self.gaze])
+        return Gaze(values(*draw.names), draw, values)
+
+    def _values(self, keys: Collection[str], *names: int | str) -> dict[str, float]:
+        """In SI units, and named without `_deg`. A rate or an angle that the gaze replaces is 0."""
+        unused = self._unused_keys() if self.gaze != "turn" else {}
+        values = self.draw(*names, keys=set(keys) - unused.keys()) | {key: 0.0 for key in keys if key in unused}
+        return {
             key.removesuffix("_deg"): math.radians(value) if key.endswith("_deg") else value
-            for key, value in self.draw(*draw.names, keys=path.keys).items()
+            for key, value in values.items()
         }
-        return path.draw(values, draw)

@@ -14,6 +14,7 @@ from shards.manifest import Split
 from shards.store import Location
 from simgen.config.environments import read_environment
 from simgen.config.factors import Cell, Factors, cross, read_factors
+from simgen.config.low_eye import fit_collision
 from simgen.config.overrides import airsim_keys, overlay, read_toml
 from trajectories.camera import Camera
 from trajectories.conditions import SEASONS
@@ -115,8 +116,11 @@ class Config(Settings):
         if self.codec == "jpg" and self.camera.frames * self.camera.height > MAX_JPEG_ROWS:
             raise ValueError(f'A JPEG holds {MAX_JPEG_ROWS:,} rows (frames x height) at most. Use codec = "png".')
         cells = cross(self.factors, self.motion, self.environments)
-        if self.camera.frames < 2 and any(cell.motion.path != "straight" for cell in cells):
-            raise ValueError("This path's labels are measured between frames, so camera.frames must be 2 or more.")
+        if walks := [cell.motion for cell in cells if cell.motion.path == "walk"]:
+            vars(self).update(environments=[fit_collision(one, walks, self.camera) for one in self.environments])
+            cells = cross(self.factors, self.motion, self.environments)
+        if self.camera.frames < 2 and not all(cell.motion.labels_are_drawn for cell in cells):
+            raise ValueError("This motion's labels are measured between frames, so camera.frames must be 2 or more.")
         for name in self.outputs:
             if self.camera.frames <= (fewer := FIELDS[name].fewer_frames):
                 raise ValueError(f'The output "{name}" needs camera.frames to be {fewer + 1} or more.')

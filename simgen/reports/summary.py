@@ -42,9 +42,9 @@ def label_values(sample: list[Entry]) -> dict[str, np.ndarray]:
 
 
 def configured(manifest: Manifest) -> dict[str, Distribution]:
-    """The distributions that labels were drawn from. Imported clips have none, and nor has a path from a file."""
+    """The distributions that labels were drawn from. Only a straight path with a turning gaze has any."""
     table = manifest.config.get("motion")
-    if table is None or table.get("path", "straight") != "straight":
+    if table is None or manifest.labels_are_measured:
         return {}
     factors = manifest.config.get("factors", {})
     laws = {key: one for key, one in MotionSettings.parse(table) if isinstance(one, Distribution)}

@@ -162,5 +162,5 @@ def _too_many_drops(environment: str, count: str) -> InputError:
         f"No free place in {environment!r} for {count}: they collide or leave the world. Dropping over "
         f"{MAX_DROPPED:.0%} would skew the labels. Use another motion.height, paths that are more level "
         "(motion.heading_pitch_deg, motion.gaze_pitch_deg) or shorter (motion.speed, camera.frames, camera.fps), a "
-        "smaller collision.near, or a larger, more open world."
+        "smaller collision.near, or a larger, more open world. An eye that fixates also needs a point in view, not sky."
     )

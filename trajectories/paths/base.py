@@ -29,6 +29,18 @@ class Placement(NamedTuple):
     trajectory: Trajectory
     known: Mapping[str, Any]
     """Entries of the clip's JSON that poses do not show, such as `height`, and labels that are known exactly."""
+    middle: np.ndarray | None = None
+    """The pose (4, 4) at t = 0, from a path that knows it better than the frames on each side show it."""
+    fixation_points: np.ndarray | None = None
+    """For each frame (T, 3), the point that the eye holds or is on its way to, if it fixates."""
+
+    def with_middle(self) -> Trajectory:
+        """The trajectory, with a pose at t = 0 even if no frame is there."""
+        path = self.trajectory
+        if 0 in path.times:
+            return path
+        at, middle = np.searchsorted(path.times, 0), path.at(0).poses[0] if self.middle is None else self.middle
+        return Trajectory(np.insert(path.times, at, 0), np.insert(path.poses, at, middle, axis=0))
 
     @property
     def labels(self) -> dict[str, Any]:

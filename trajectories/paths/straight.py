@@ -39,7 +39,8 @@ class Glide(Motion):
     def place(self, scene: Scene, rng: np.random.Generator, times: np.ndarray) -> Placement | None:
         if (spot := scene.draw_spot(rng)) is None:
             return None
-        return Placement(Trajectory(times, self.poses(spot, rng.uniform(-math.pi, math.pi), times)), self.labels)
+        poses = self.poses(spot, rng.uniform(-math.pi, math.pi), np.append(times, 0.0))
+        return Placement(Trajectory(times, poses[:-1]), self.labels, middle=poses[-1])
 
     def poses(self, spot: np.ndarray, gaze_yaw: float, times: np.ndarray) -> np.ndarray:
         """Camera-to-world matrices (T, 4, 4) for an eye that is `height` above a spot on the ground at t = 0."""
