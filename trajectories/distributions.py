@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -34,8 +34,8 @@ class Distribution:
 
     family: str
     values: tuple[Any, ...]
-    low: float = -math.inf
-    high: float = math.inf
+    low: float = field(default=-math.inf, compare=False)  # the range is the key's, so it tells no two apart
+    high: float = field(default=math.inf, compare=False)
 
     @cached_property
     def law(self) -> Any:
