@@ -53,13 +53,13 @@ class OpenGLPeer:
         self.triangles = 0
         """In the last clip drawn."""
 
-    def draw(self, renderer, shot, conditions):
-        """The frames of a shot that `renderer` has just drawn, and the CPU seconds that they took."""
-        light = renderer.light(shot, conditions)
+    def draw(self, renderer, lit):
+        """The frames of a lit stretch, and the CPU seconds that they took."""
+        shot, light = lit.stretch, lit.light
         vertices, batches = self._triangles(shot, light)
         buffer = self.gl.buffer(vertices)
         array = self.gl.vertex_array(self.program, [(buffer, "3f 2f 4f", "position", "uv", "paint")])
-        shadow = self._set_light(renderer, light)
+        shadow = self._set_light(renderer, lit)
         half = np.array([[2 / self.camera.width], [2 / self.camera.height]])
         frames, start = [], time.process_time()
         for view in shot.views.reshape(-1, 3, 4):
@@ -78,8 +78,8 @@ class OpenGLPeer:
             resource.release()
         return np.stack(frames), seconds
 
-    def _set_light(self, renderer, light):
-        target = renderer.shadow_maps[1]
+    def _set_light(self, renderer, lit):
+        light, target = lit.light, renderer.shadow_map._replace(inverse_depth=renderer.shadows(lit).reshape(2, -1)[1])
         with np.errstate(divide="ignore"):
             depth = np.clip((1 / as_image(target, target.inverse_depth) - SUN_DISTANCE + 1) / SHADOW_DEPTH + 0.5, 0, 1)
         shadow = self.gl.depth_texture(depth.shape, depth.astype("f4").tobytes())

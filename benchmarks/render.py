@@ -13,25 +13,24 @@ from opengl_peer import OpenGLPeer
 
 import simgen
 from simgen.config.overrides import parse_assignments
+from simgen.render.shot import Shot
 from simgen.run.clip_maker import ClipMaker
+from trajectories.trajectory import Trajectory
 
 
 def side_by_side(config, clips, picture=None):
     """Clips a CPU-second of our renderer and of the peer, taking turns on the same clips, and triangles in a clip."""
-    worker, peer = ClipMaker(config), OpenGLPeer(config.camera)
+    maker, peer = ClipMaker(config), OpenGLPeer(config.camera)
     seconds, triangles, pairs = [], [], []
-    for clip in worker.clips("test", range(1024, 1024 + clips)):
-        simulator, poses, conditions = (
-            worker.simulators["embedded"],
-            np.array(clip.info["poses"]),
-            clip.info["conditions"],
-        )
-        shot = simulator.renderer.plan(simulator.world, poses)
+    for clip in maker.clips("test", range(1024, 1024 + clips)):
+        simulator, conditions = maker.simulators["embedded"], clip.info["conditions"]
+        path = Trajectory(config.camera.times, np.array(clip.info["poses"]))
+        (lit,) = Shot(simulator.scene.world, config.camera, path, conditions).lit_stretches()
         if not seconds:
-            peer.draw(simulator.renderer, shot, conditions)  # compiles its shaders
-        theirs, peer_seconds = peer.draw(simulator.renderer, shot, conditions)
+            peer.draw(simulator.renderer, lit)  # compiles its shaders
+        theirs, peer_seconds = peer.draw(simulator.renderer, lit)
         start = time.process_time()
-        ours = simulator.render(poses, conditions).rgb
+        ours = simulator.film([Shot(simulator.scene.world, config.camera, path, conditions)])[0].rgb
         seconds.append((time.process_time() - start, peer_seconds))
         triangles.append(peer.triangles)
         pairs.append(np.vstack([ours[0], theirs[0]]))

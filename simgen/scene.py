@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +10,16 @@ from numpy.typing import ArrayLike
 
 from shards.fields import check_outputs
 from shards.store import Location
+from simgen.render.anchor import Anchors
 from simgen.render.collisions import collides
 from simgen.render.cpu.renderer import Renderer
 from simgen.render.filming import colour_frames, film
 from simgen.render.ground import Ground
+from simgen.render.layout import FROM_NED
 from simgen.render.packing import pack
 from simgen.render.raycast import raycast
 from simgen.render.samples import soften
-from simgen.render.shot import FROM_NED, Shot
+from simgen.render.shot import Shot
 from simgen.worlds.catalog import Source, find_world
 from simgen.worlds.parameters import Parameters
 from simgen.worlds.world import World
@@ -54,6 +56,7 @@ class Scene:
             raise InputError("The world has no place to stand. Give it one with `world.stand_on(mesh)`.")
         self.seed, self.world = int(seed), pack(built, values["texture_scale"], values["texture_contrast"])
         self._ground, self._camera, self._collision = Ground(self.world), Camera(), Collision()
+        self._anchors = Anchors(self.world)
         self._renderers: dict[tuple[Any, ...], Renderer] = {}
 
     def render(
@@ -103,9 +106,13 @@ class Scene:
         scene._camera, scene._collision = camera, collision
         return scene
 
-    def plan(self, trajectory: Trajectory, conditions: Mapping[str, Any]) -> Shot | None:
+    def plan(
+        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = ()
+    ) -> Shot | None:
         """For the generator, whose poses and conditions need no checking: a shot, or None if it is not clear."""
-        shot = Shot(self.world, self._camera, trajectory, conditions)
+        shot = Shot(
+            self.world, self._camera, trajectory, conditions, self._anchors.find(trajectory, block, self._camera)
+        )
         return shot if self._admits(shot, self._collision) else None
 
     def _admits(self, shot: Shot, collision: Collision) -> bool:

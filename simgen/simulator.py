@@ -40,8 +40,10 @@ class EmbeddedSimulator:
         )
         return self.scene
 
-    def plan(self, trajectory: Trajectory, conditions: Mapping[str, Any]) -> Shot | None:
-        return self.scene.plan(trajectory, conditions)
+    def plan(
+        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = ()
+    ) -> Shot | None:
+        return self.scene.plan(trajectory, conditions, block)
 
     def film(self, shots: Sequence[Shot]) -> list[Footage]:
         return film(shots, self.outputs, self.renderer, self.painter)

@@ -107,8 +107,13 @@ class Simulator(Protocol):
     def enter(self, environment: Any, seed: int) -> Scene:
         """Build the environment's world from a seed, or launch its map. Cheap if that is already done."""
 
-    def plan(self, trajectory: Trajectory, conditions: Mapping[str, Any]) -> Any | None:
-        """A shot of the entered world under drawn `Conditions`, or None on a collision. Only `film` looks inside it."""
+    def plan(
+        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = ()
+    ) -> Any | None:
+        """A shot of the entered world under drawn `Conditions`, or None on a collision. Only `film` looks inside it.
+
+        With factors, `block` has the trajectories of all the cells, whose frames at t = 0 should be drawn alike.
+        """
 
     def film(self, shots: Sequence[Any]) -> list[Footage]:
         """Each shot's frames."""

@@ -63,7 +63,9 @@ class AirSimSimulator:
         self._scene = self._scenes[key]
         return self._scene
 
-    def plan(self, trajectory: Trajectory, conditions: Mapping[str, Any]) -> Footage | None:
+    def plan(
+        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = ()
+    ) -> Footage | None:
         """A shot is its own footage, since only its frames can show that they are too near something, or blank."""
         if 0 < self.environment.instance.restart_every <= self._clips:
             self.close()

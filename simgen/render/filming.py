@@ -7,8 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from simgen.render.cpu.renderer import Renderer
+from simgen.render.layout import FROM_NED
 from simgen.render.samples import soften
-from simgen.render.shot import FROM_NED, Lit, Shot, Stretch, cross_fade
+from simgen.render.shot import Lit, Shot, Stretch, cross_fade
 from trajectories.flow import RigidMotions
 from trajectories.simulator import Footage, Output
 

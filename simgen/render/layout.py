@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+FROM_NED = np.array([[0.0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])
+"""Takes north, east, down to east, north, up, and back."""
+
 # Triangles come in packs of 16, one to a lane. A pack has 10 rows: x, y and z of each corner, then the triangles' kind.
 PACK_ROWS = 10
 PACK = PACK_ROWS * 16

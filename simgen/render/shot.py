@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from simgen.render.anchor import REACH, Anchor
 from simgen.render.clearance import clearance
-from simgen.render.layout import CENTRE, RADIUS, DrawList
+from simgen.render.layout import CENTRE, FROM_NED, RADIUS, DrawList
 from simgen.render.light import Light, light_for, shadow_side, sun_axes, sun_view
 from simgen.render.moving import Moving, Parts, moving
 from simgen.render.packing import Packed
@@ -23,9 +24,6 @@ from simgen.render.selection import select
 from simgen.render.weather import falling, with_weather
 from trajectories.camera import Camera
 from trajectories.trajectory import Trajectory, distances_along
-
-FROM_NED = np.array([[0.0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])
-"""Takes north, east, down to the worlds' east, north, up, and back."""
 
 STRETCH, FADE = 4.0, 1.0  # metres of path from one stretch's start to the next one's, and that the two share
 FALL_SPEED = 3.0  # m/s: while things fall, a slower eye counts as this fast, as new ones keep coming into reach
@@ -54,6 +52,7 @@ class Stretch:
     fade_out: int
     """How many of its last frames the next stretch draws too."""
     alone: bool
+    anchor: Anchor | None = None
     moving: Moving | None = None
 
     @cached_property
@@ -71,12 +70,18 @@ class Stretch:
     @cached_property
     def viewpoints(self) -> np.ndarray:
         """(T, 3): from where each frame decides which side of a sheet is lit."""
-        fixed = self.alone and self.bulge < STRAIGHT and 2 * math.hypot(*self.half_chord) <= ONE_VIEWPOINT
+        fixed = (
+            self.alone
+            and not self.anchor
+            and self.bulge < STRAIGHT
+            and 2 * math.hypot(*self.half_chord) <= ONE_VIEWPOINT
+        )
         return (self.path.positions * (not fixed)).astype(f32)
 
     def clearance(self, reach: float) -> float:
         """The distance from the path to the nearest triangle, or `reach` if that is less. Inside a solid it is 0."""
         points = np.array([-self.half_chord, self.half_chord]) if self.bulge < STRAIGHT else self.path.positions
+        points = points.repeat(2, axis=0) if len(points) == 1 else points
         box = np.array([points.min(axis=0) - reach, points.max(axis=0) + reach], f32)
         return clearance(self.world.geometry, self.items, np.ascontiguousarray(points, f32), box, f32(reach))
 
@@ -87,11 +92,18 @@ class Stretch:
         return replace(self, items=DrawList(places[near], spans[near], owner))
 
     def lit(self, conditions: Mapping[str, Any]) -> "Lit":
-        radii = [radius + self._extent for radius in SHADOW_RADII] if self.alone else FIXED_RADII
-        light = light_for(conditions, self.world.source, radii, shadow_side(self.camera))
-        items = with_weather(self.items, self.world, conditions, self.origin, self.path, self.now)
-        items = self.moving.after(items) if self.moving else items
-        return Lit(self, light, [sun_view(light, radius) for radius in (light.near_radius, light.far_radius)], items)
+        known, key = self.anchor.lit if self.anchor else {}, repr(conditions)
+        if key not in known:
+            radii = [radius + self._extent for radius in SHADOW_RADII] if self.alone else FIXED_RADII
+            light = light_for(conditions, self.world.source, radii, shadow_side(self.camera))
+            times, points, margin = self.path.times, self.path.positions, 0.0
+            if self.anchor:  # the same drops and flakes for every path through it
+                times, points, margin = np.array([-REACH, REACH]) / FALL_SPEED, np.zeros((2, 3)), self.bulge
+            items = with_weather(self.items, self.world, conditions, self.origin, self.now, times, points, margin)
+            known.clear()
+            known[key] = light, [sun_view(light, radius) for radius in (light.near_radius, light.far_radius)], items
+        light, sun_views, items = known[key]
+        return Lit(self, light, sun_views, self.moving.after(items) if self.moving else items)
 
     @property
     def _extent(self) -> float:
@@ -110,8 +122,16 @@ class Lit(NamedTuple):
 class Shot:
     """Stretches are made as they are asked for, so that memory does not grow with the path."""
 
-    def __init__(self, world: Packed, camera: Camera, trajectory: Trajectory, conditions: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        world: Packed,
+        camera: Camera,
+        trajectory: Trajectory,
+        conditions: Mapping[str, Any],
+        anchor: Anchor | None = None,
+    ) -> None:
         self.world, self.camera, self.trajectory, self.conditions = world, camera, trajectory, conditions
+        self._anchor = anchor
         self._path = Trajectory(trajectory.times, FROM_NED @ trajectory.poses)
         self._travelled = distances_along(self._path.positions)
         self.parts: Parts | None = None
@@ -129,8 +149,9 @@ class Shot:
 
     def leaps(self) -> Iterator[Stretch]:
         """The steps from a frame to the next that lie in no one stretch."""
-        if self._travelled[-1] > STRETCH:
-            first, last = (self._travelled[:-1] // STRETCH, _first_stretch(self._travelled[1:]))
+        progress, short, _ = self._aligned(self._travelled)
+        if not short:
+            first, last = progress[:-1] // STRETCH, _first_stretch(progress[1:])
             yield from (self._stretch(slice(frame, frame + 2)) for frame in np.flatnonzero(last > first))
 
     def lit_stretches(self) -> Iterator[Lit]:
@@ -141,10 +162,19 @@ class Shot:
 
     @cached_property
     def _whole(self) -> Stretch:
-        return self._stretch(slice(None))
+        return self._stretch(slice(None), anchor=self._anchor)
+
+    def _aligned(self, progress: np.ndarray) -> tuple[np.ndarray, bool, int | None]:
+        """The progress with any anchor in the middle of a stretch; whether one stretch will do; and the anchor's."""
+        if not self._anchor:
+            return progress, progress[-1] <= STRETCH, None
+        progress = progress - np.interp(0, self._path.times, progress)
+        number = math.ceil(-progress[0] / STRETCH)
+        return progress + number * STRETCH + REACH, np.abs(progress).max() <= REACH, number
 
     def _cut(self, progress: np.ndarray, hour: float | None) -> Iterator[Stretch]:
-        if progress[-1] <= STRETCH:
+        progress, short, anchored = self._aligned(progress)
+        if short:
             yield self._with_parts(self._whole, slice(None))
             return
         for number in np.union1d(_first_stretch(progress), progress // STRETCH):
@@ -154,8 +184,8 @@ class Shot:
             )
             shares = (progress[first:faded_in] - start) / FADE if number else np.zeros(0)
             if first < stop:
-                frames = slice(first, stop)
-                yield self._with_parts(self._stretch(frames, hour, shares, stop - fading), frames)
+                frames, anchor = slice(first, stop), self._anchor if number == anchored else None
+                yield self._with_parts(self._stretch(frames, hour, shares, stop - fading, anchor), frames)
 
     def _with_parts(self, stretch: Stretch, frames: slice) -> Stretch:
         if self.parts is None:
@@ -164,23 +194,38 @@ class Shot:
         return replace(stretch, moving=parts)
 
     def _stretch(
-        self, frames: slice, hour: float | None = None, fade_in: np.ndarray | None = None, fade_out: int = 0
+        self,
+        frames: slice,
+        hour: float | None = None,
+        fade_in: np.ndarray | None = None,
+        fade_out: int = 0,
+        anchor: Anchor | None = None,
     ) -> Stretch:
         times, poses = self._path.times[frames], self._path.poses[frames].copy()
-        start, end = poses[[0, -1], :3, 3]
-        origin, half_chord, now = (end + start) / 2, (end - start) / 2, float(times[0] + times[-1]) / 2
+        points = poses[:, :3, 3]
+        if anchor:
+            origin, half_chord, now, bulge, items = anchor.origin, np.zeros(3), 0.0, anchor.radius, anchor.items
+        else:
+            origin, half_chord, bulge = self._around(points, hour)
+            now, items = (
+                float(times[0] + times[-1]) / 2,
+                select(self.world.geometry, origin, half_chord, bulge, self.camera.focal),
+            )
+        points -= origin
+        alone = anchor.radius <= REACH if anchor else fade_in is None
+        path, shares = Trajectory(times - now, poses), np.zeros(0) if fade_in is None else fade_in
+        return Stretch(
+            self.world, self.camera, items, origin, now, path, half_chord, bulge, shares, fade_out, alone, anchor
+        )
+
+    def _around(self, points: np.ndarray, hour: float | None) -> tuple[np.ndarray, np.ndarray, float]:
+        """The middle and the half of a segment along some points, and the most that they stray from it."""
+        origin, half_chord = (points[-1] + points[0]) / 2, (points[-1] - points[0]) / 2
         if hour is not None:  # on the grid of the shadow maps, so that an edge of shadow stays where it was
             across, texel = sun_axes(hour)[1:], 2 * FIXED_RADII[1] / shadow_side(self.camera)
             origin += (np.round(across @ origin / texel) * texel - across @ origin) @ across
-        points = poses[:, :3, 3]
-        points -= origin
-        along = (points @ half_chord / (half_chord @ half_chord + 1e-30)).clip(-1, 1)
-        bulge = float(np.linalg.norm(points - np.outer(along, half_chord), axis=1).max())
-        items = select(self.world.geometry, origin, half_chord, bulge, self.camera.focal)
-        path, shares = Trajectory(times - now, poses), np.zeros(0) if fade_in is None else fade_in
-        return Stretch(
-            self.world, self.camera, items, origin, now, path, half_chord, bulge, shares, fade_out, fade_in is None
-        )
+        along = ((points - origin) @ half_chord / (half_chord @ half_chord + 1e-30)).clip(-1, 1)
+        return origin, half_chord, float(np.linalg.norm(points - origin - np.outer(along, half_chord), axis=1).max())
 
 
 def _first_stretch(progress: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from simgen.render.lanes import LANES
 from simgen.render.layout import CENTRE, PLACE, RADIUS, TINT, VELOCITY, DrawList
 from simgen.render.packing import Packed
 from simgen.worlds.particles import CUBE, FALLS
-from trajectories.trajectory import Trajectory, distances_along
+from trajectories.trajectory import distances_along
 
 REACH = 7.0  # metres from the path; farther particles are far smaller than a pixel
 
@@ -19,12 +19,19 @@ def falling(world: Packed, conditions: Mapping[str, Any]) -> list[str]:
 
 
 def with_weather(
-    items: DrawList, world: Packed, conditions: Mapping[str, Any], origin: np.ndarray, path: Trajectory, now: float
+    items: DrawList,
+    world: Packed,
+    conditions: Mapping[str, Any],
+    origin: np.ndarray,
+    now: float,
+    times: np.ndarray,
+    points: np.ndarray,
+    margin: float,
 ) -> DrawList:
-    """A draw list, followed by whatever falls around a path about `origin`, whose times are from `now`."""
+    """A draw list, followed by whatever falls near a path, or within `margin` more. It is from `origin` and `now`."""
     for name in falling(world, conditions):
         (first, packs), velocity = world.particles[name], np.array(FALLS[name].velocity)
-        centres = _cubes_along(origin - velocity * now, path.positions - np.outer(path.times, velocity))
+        centres = _cubes_along(origin - velocity * now, points - np.outer(times, velocity), REACH + margin)
         places = np.zeros((len(centres), PLACE), np.float32)
         places[:, [0, 5, 10]] = places[:, TINT : TINT + 3] = 1
         places[:, 3:12:4] = places[:, CENTRE : CENTRE + 3] = centres
@@ -37,11 +44,11 @@ def with_weather(
     return items
 
 
-def _cubes_along(origin: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _cubes_along(origin: np.ndarray, points: np.ndarray, reach: float) -> np.ndarray:
     """The centres, from `origin`, of the cubes within reach of a path through the falling air."""
     travelled = distances_along(points)
     stops = np.linspace(0, travelled[-1], 2 + int(travelled[-1] / CUBE))
     steps = np.column_stack([np.interp(stops, travelled, axis) for axis in points.T])
     around = np.mgrid[-2:3, -2:3, -2:3].reshape(3, -1).T
     centres = (np.round((origin + steps) / CUBE)[:, None] + around) * CUBE - origin
-    return np.unique(centres[np.linalg.norm(centres - steps[:, None], axis=2) < REACH], axis=0)
+    return np.unique(centres[np.linalg.norm(centres - steps[:, None], axis=2) < reach], axis=0)

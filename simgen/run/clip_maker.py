@@ -123,10 +123,10 @@ class ClipMaker:
             places = stream(*Draw(config.seed, split, block, dropped).names, "place")
             for rejected in range(base.collision.attempts):
                 placements = _place_alike(motions, simulator.enter(base, seed), places, times)
-                shots = []
+                shots, trajectories = [], [placement.trajectory for placement in placements]
                 for placement, environment, drawn in zip(placements, environments, conditions, strict=False):
                     simulator.enter(environment, seed)
-                    if (shot := simulator.plan(placement.trajectory, drawn)) is None:
+                    if (shot := simulator.plan(placement.trajectory, drawn, trajectories)) is None:
                         break
                     shots.append(shot)
                 if len(shots) == len(cells):

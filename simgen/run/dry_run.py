@@ -50,7 +50,9 @@ class _Slope:
     def is_clear(self, poses: ArrayLike) -> bool:
         return True
 
-    def plan(self, trajectory: Trajectory, conditions: Mapping[str, Any]) -> Trajectory:
+    def plan(
+        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = ()
+    ) -> Trajectory:
         return trajectory
 
     def film(self, shots: Sequence[Any]) -> list[Footage]:

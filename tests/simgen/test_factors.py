@@ -35,6 +35,16 @@ def test_every_block_has_every_cell_at_one_place_and_in_one_split():
         )
 
 
+@pytest.mark.parametrize("conditions", [{}, {"snow": 0.7}], ids=["clear", "snow"])
+@pytest.mark.parametrize("fps", [30, 1], ids=["short", "long"])
+def test_frames_at_time_zero_are_identical_when_only_motion_differs(conditions, fps):
+    factors = {"motion.speed": [0, 3], "motion.heading_yaw_deg": [-30, 10], "motion.curvature": [0, 0.2]}
+    table = {"camera": CAMERA | {"fps": fps}, "motion": {"heading_pitch_deg": 0, "gaze_pitch_deg": 0}}
+    for block in blocks(factors, environments=[{"conditions": conditions}], outputs=["depth"], **table):
+        assert len({clip.rgb[2].tobytes() + clip.depth[2].tobytes() for clip in block}) == 1
+        assert len({clip.rgb[0].tobytes() for clip in block}) == 5
+
+
 def test_a_place_must_be_free_for_every_cell():
     scene, table = (
         simgen.Scene("indoor", 0),

@@ -37,20 +37,18 @@ class Renderer:
         self.shadow_map = new_target(self.shadow_side, self.shadow_side, multisampled=False)
         self.fragments = new_fragments(camera.width)
         self.scratch = aligned(SET_UP_ROWS * LANES, f32)
+        self._cast: tuple[DrawList, bytes, np.ndarray] | None = None
 
     def colour(self, stretches: Iterable[Lit]) -> Iterator[tuple[Stretch, Iterable[np.ndarray]]]:
         """Each stretch with its frames, uint8 (H, W, 3), which are drawn as they are asked for."""
         return ((lit.stretch, self._frames(lit)) for lit in stretches)
 
     def _frames(self, lit: Lit) -> Iterator[np.ndarray]:
-        stretch, light, sun_views, items = lit
-        geometry, shadows = stretch.world.geometry, aligned(2 * self.shadow_side**2, f32, zeroed=False)
-        for half, (view, focal) in zip(shadows.reshape(2, -1), sun_views, strict=True):
-            target = self.shadow_map._replace(inverse_depth=half)
-            rasterise(geometry, stretch.items, view, focal, f32(0), target, self.scratch)
+        stretch, light, _, items = lit
+        geometry, still_shadows = stretch.world.geometry, self.shadows(lit)
         surfaces, moves = new_surfaces(len(items.owner) * LANES), stretch.viewpoints.any()
         frames = zip(stretch.views, stretch.rays, stretch.viewpoints, stretch.path.times.astype(f32), strict=True)
-        moving, still_shadows = stretch.moving, shadows.copy() if stretch.moving else shadows
+        moving, shadows = stretch.moving, still_shadows.copy() if stretch.moving else still_shadows
         for frame, (view, rays, viewpoint, time) in enumerate(frames):
             if moving:
                 self._move_shadows(
@@ -63,6 +61,16 @@ class Renderer:
                 turn_sheets(geometry, items, surfaces, light, viewpoint)
             resolve(geometry, items, surfaces, light, shadows, rays, viewpoint, self.samples, self.fragments, image)
             yield image
+
+    def shadows(self, lit: Lit) -> np.ndarray:
+        """Both maps of the still world. The cells of a factorial block cast them once."""
+        items, sun = lit.stretch.items, b"".join(view.tobytes() for view, _ in lit.sun_views)
+        if self._cast is None or self._cast[0] is not items or self._cast[1] != sun:
+            self._cast = items, sun, aligned(2 * self.shadow_side**2, f32, zeroed=False)
+            for half, (view, focal) in zip(self._cast[2].reshape(2, -1), lit.sun_views, strict=True):
+                target = self.shadow_map._replace(inverse_depth=half)
+                rasterise(lit.stretch.world.geometry, items, view, focal, f32(0), target, self.scratch)
+        return self._cast[2]
 
     def _move_shadows(self, lit: Lit, were: np.ndarray, parts: DrawList, maps: np.ndarray, still: np.ndarray) -> None:
         """Move the parts' shadows from the places where they were. The still world's are not cast again."""

@@ -35,7 +35,7 @@ class CudaPainter:
         self._on_host: dict[str, np.ndarray] = {}
 
     def colour(self, stretches: Iterable[Lit]) -> Iterator[tuple[Stretch, Iterable[np.ndarray]]]:
-        """Each stretch of one world with its frames, which are drawn a batch at a time."""
+        """Each stretch with its frames, which are drawn a batch at a time."""
         for batch in self._batches(stretches):
             frames = np.split(self.paint(batch), np.cumsum([len(lit.stretch.path) for lit in batch])[:-1])
             for lit, own in zip(batch, frames, strict=True):  # those that fade out must outlast the batch
@@ -45,7 +45,11 @@ class CudaPainter:
         batch: list[Lit] = []
         frames = 0
         for lit in stretches:
-            if batch and (len(batch) == MAX_STRETCHES or frames + len(lit.stretch.path) > self._frames_at_once):
+            if batch and (
+                lit.stretch.world is not batch[0].stretch.world
+                or len(batch) == MAX_STRETCHES
+                or frames + len(lit.stretch.path) > self._frames_at_once
+            ):
                 yield batch
                 batch, frames = [], 0
             batch.append(lit)

@@ -6,7 +6,7 @@ import pytest
 from embreex import mesh_construction, rtcore_scene
 
 from simgen import Scene
-from simgen.render.shot import FROM_NED
+from simgen.render.layout import FROM_NED
 from simgen.worlds import Material, Model, World, blob, box, panel, sheet
 from trajectories.camera import Camera
 from trajectories.flow import occlusion_mask

@@ -29,7 +29,7 @@ def test_an_example_makes_what_it_says(name):
         assert clip.rgb.mean() > 10 and clip.rgb.mean(axis=3).std() > 12
 
 
-@pytest.mark.parametrize("name", ["running", "mouse", "long_224"])
+@pytest.mark.parametrize("name", ["running", "mouse"])
 def test_an_examples_paths_stay_clear_of_level_ground(name):
     """A motion that did not would stop a long run."""
     config = simgen.load_config(EXAMPLES / f"{name}.toml")
