@@ -27,7 +27,7 @@ with tempfile.TemporaryDirectory() as folder:
         ["train_speed.py", corpus],
         ["align.py", sys.argv[1], "--cells", "2"],
         ["commands.py"],
-        *([["gpu.py", "--corpus", folder]] if torch.cuda.is_available() else []),
+        *([["gpu.py", f"{folder}/gpu"]] if torch.cuda.is_available() else []),
     ]
     failed = []
     for name, *arguments in benchmarks:

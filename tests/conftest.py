@@ -8,7 +8,8 @@ import pytest
 from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
-os.environ["PYTHONPATH"] = str(ROOT)  # for the commands and workers that tests start
+# For the commands and workers that tests start
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # tests run side by side
 os.environ["HF_HUB_OFFLINE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # or `datasets` reports each load
 signal.signal(signal.SIGINT, signal.default_int_handler)  # in a background job, commands would inherit deafness to it
