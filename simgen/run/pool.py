@@ -74,7 +74,8 @@ class Pool:
     ) -> None:
         self.ray, self.config, self.store, self.fingerprint = ray, config, store, fingerprint
         self.max_actors, self.elastic = max_actors, elastic
-        self.resource, self.share = ("GPU", gpus) if gpus else ("CPU", 1)
+        self.resource = "GPU" if gpus else "CPU"
+        self.share: float = gpus or 1
         self.kind = ray.remote(num_cpus=1, num_gpus=gpus, scheduling_strategy="SPREAD", enable_task_events=False)(Actor)
         self.slots: dict[int, _Slot] = {}
         self.waiting: deque[Job] = deque()
