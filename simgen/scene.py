@@ -18,7 +18,7 @@ from simgen.render.ground import Ground
 from simgen.render.layout import FROM_NED
 from simgen.render.packing import pack
 from simgen.render.raycast import raycast
-from simgen.render.samples import soften
+from simgen.render.resampling import resample
 from simgen.render.shot import Shot
 from simgen.worlds.catalog import Source, find_world
 from simgen.worlds.parameters import Parameters
@@ -27,6 +27,7 @@ from trajectories.camera import Camera
 from trajectories.collision import Collision
 from trajectories.conditions import Conditions
 from trajectories.errors import InputError
+from trajectories.projections import Projection
 from trajectories.settings import tidy
 from trajectories.simulator import Footage
 from trajectories.trajectory import Trajectory, checked_coordinates, checked_poses, checked_rays
@@ -57,28 +58,44 @@ class Scene:
         self.seed, self.world = int(seed), pack(built, values["texture_scale"], values["texture_contrast"])
         self._ground, self._camera, self._collision = Ground(self.world), Camera(), Collision()
         self._anchors = Anchors(self.world)
-        self._renderers: dict[tuple[Any, ...], Renderer] = {}
+        self._renderers: dict[Projection, Renderer] = {}
 
     def render(
-        self, poses: ArrayLike, camera: Camera | Table = None, conditions: Table = None, outputs: Iterable[str] = ()
+        self,
+        poses: ArrayLike,
+        camera: Camera | Table = None,
+        conditions: Table = None,
+        outputs: Iterable[str] = (),
+        *,
+        fixation: ArrayLike | None = None,
     ) -> Footage:
         """`.rgb`, and any of `.depth`, `.flow` and `.segmentation` that `outputs` names, wherever the poses are.
 
         Conditions that are left out are those of a fair afternoon. A distribution is drawn with the scene's seed.
+        With `camera.eyes`, the poses are the head's, and the eyes converge on `fixation`: one point, or one a frame.
         """
         outputs = [tidy(name) for name in ([outputs] if isinstance(outputs, str) else outputs)]
         check_outputs(outputs)
-        shot = self._shot(poses, camera, conditions)
+        shot = self._shot(poses, camera, conditions, fixation)
         shot.camera.check_clip(len(shot.trajectory))
         if "flow" in outputs and len(shot.trajectory) < 2:
             raise InputError('The output "flow" needs 2 poses or more.')
         renderer = self._renderer(shot.camera)
         return film([shot], outputs, renderer, renderer)[0]
 
-    def frames(self, poses: ArrayLike, camera: Camera | Table = None, conditions: Table = None) -> Iterator[np.ndarray]:
-        """The frames of `render`, one at a time, in memory that does not grow with their number."""
-        shot = self._shot(poses, camera, conditions)
-        return map(soften, colour_frames([shot], self._renderer(shot.camera)))
+    def frames(
+        self,
+        poses: ArrayLike,
+        camera: Camera | Table = None,
+        conditions: Table = None,
+        *,
+        fixation: ArrayLike | None = None,
+    ) -> Iterator[np.ndarray]:
+        """The frames of `render`, one at a time, in memory that does not grow with their number. Eyes are in a row."""
+        shot = self._shot(poses, camera, conditions, fixation)
+        images = np.empty((len(shot.eyes) or 1, shot.camera.height, shot.camera.width, 3), np.uint8)
+        frames = colour_frames([shot], self._renderer(shot.camera))
+        return (np.concatenate(resample(views, shot.camera, images), axis=1) for views in frames)
 
     def draw_spot(self, rng: np.random.Generator) -> np.ndarray:
         """A random point (north, east, down) on the part of the ground where clips are made."""
@@ -107,19 +124,20 @@ class Scene:
         return scene
 
     def plan(
-        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = ()
+        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = (), fixation: np.ndarray | None = None
     ) -> Shot | None:
         """For the generator, whose poses and conditions need no checking: a shot, or None if it is not clear."""
-        shot = Shot(
-            self.world, self._camera, trajectory, conditions, self._anchors.find(trajectory, block, self._camera)
-        )
+        anchor = self._anchors.find(trajectory, block, self._camera)
+        shot = Shot(self.world, self._camera, trajectory, conditions, anchor, fixation)
         return shot if self._admits(shot, self._collision) else None
 
     def _admits(self, shot: Shot, collision: Collision) -> bool:
         inside = self._ground.contains(shot.trajectory.positions @ SWAP)
         return inside and not collides(shot, collision, self._renderer(shot.camera))
 
-    def _shot(self, poses: ArrayLike, camera: Camera | Table, conditions: Table) -> Shot:
+    def _shot(
+        self, poses: ArrayLike, camera: Camera | Table, conditions: Table, fixation: ArrayLike | None = None
+    ) -> Shot:
         poses = checked_poses(poses)
         if isinstance(camera, Mapping):
             table = {tidy(key): value for key, value in camera.items()}
@@ -130,11 +148,14 @@ class Scene:
             raise InputError(f'camera is a table of keys, such as {{"width": 224}}, not {camera!r:.60}.')
         camera = camera or self._camera
         drawn = Conditions.parse(FAIR_DAY | {tidy(key): value for key, value in (conditions or {}).items()})
-        return Shot(self.world, camera, Trajectory(camera.times_of(len(poses)), poses), drawn.draw(self.seed))
+        points = None if fixation is None else checked_coordinates(fixation, poses[:, :3, 3])[0]
+        if points is not None and (points.ndim != 2 or not camera.eyes):
+            raise InputError("fixation is a point (3,), or one for each pose (T, 3), and needs camera.eyes.")
+        return Shot(self.world, camera, Trajectory(camera.times_of(len(poses)), poses), drawn.draw(self.seed), None, points)
 
     def _renderer(self, camera: Camera) -> Renderer:
         """Only the last is kept, as a large one holds hundreds of megabytes."""
-        if (key := (camera.width, camera.height, camera.focal)) not in self._renderers:
+        if (key := camera.lens) not in self._renderers:
             self._renderers.clear()
             self._renderers[key] = Renderer(camera)
         return self._renderers[key]

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from simgen.render.cpu.renderer import Renderer
 from simgen.render.filming import Painter, film
 from simgen.render.shot import Shot
@@ -41,9 +43,9 @@ class EmbeddedSimulator:
         return self.scene
 
     def plan(
-        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = ()
+        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = (), fixation: np.ndarray | None = None
     ) -> Shot | None:
-        return self.scene.plan(trajectory, conditions, block)
+        return self.scene.plan(trajectory, conditions, block, fixation)
 
     def film(self, shots: Sequence[Shot]) -> list[Footage]:
         return film(shots, self.outputs, self.renderer, self.painter)

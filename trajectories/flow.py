@@ -5,6 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trajectories.errors import InputError
+from trajectories.projections import Projection
+
+Lens = np.ndarray | Projection
+"""A pinhole's camera matrix (3, 3), or any camera's `lens`."""
 
 SAME_SURFACE = 0.02  # the relative difference in depth within which two points are taken to be one
 
@@ -17,11 +21,12 @@ class RigidMotions(NamedTuple):
 
 
 def flow_from_depth(
-    depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray, moved: RigidMotions | None = None
+    depth: np.ndarray, poses: np.ndarray, intrinsics: Lens, moved: RigidMotions | None = None
 ) -> np.ndarray:
     """(T-1, H, W, 2) float32: how far (dx, dy) each pixel moves from frame k to k+1.
 
     Sky, at infinite depth, moves with rotation alone. A point that passes behind the camera has no image and is NaN.
+    For a fisheye or a panorama, give `camera.lens` as `intrinsics`. Across a panorama's edge, flow takes the short way.
     """
     _check_shapes(depth, poses, intrinsics)
     flow = np.empty((len(depth) - 1, *depth.shape[1:], 2), np.float32)
@@ -29,11 +34,13 @@ def flow_from_depth(
     for k in range(len(flow)):
         x, y, _ = _reproject(depth, poses, intrinsics, moved, k)
         flow[k, ..., 0], flow[k, ..., 1] = x - columns, y - rows
+    if isinstance(intrinsics, Projection) and intrinsics.wraps:
+        flow[..., 0] -= intrinsics.width * np.rint(flow[..., 0] / intrinsics.width)
     return flow
 
 
 def occlusion_mask(
-    depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray, moved: RigidMotions | None = None
+    depth: np.ndarray, poses: np.ndarray, intrinsics: Lens, moved: RigidMotions | None = None
 ) -> np.ndarray:
     """(T-1, H, W) bool: True where what frame k shows is hidden, or out of view, in frame k+1.
 
@@ -48,35 +55,55 @@ def occlusion_mask(
     for k in range(len(hidden)):
         x, y, inverse_depth = _reproject(depth, poses, intrinsics, moved, k)
         inside = (x >= -0.5) & (x <= width - 0.5) & (y >= -0.5) & (y <= height - 0.5)
-        # Interpolated 1/depth is exact on a plane but smears edges; the nearest pixel is the other way about
         shown, places = 1 / depth[k + 1], np.nan_to_num([y, x])
+        if isinstance(intrinsics, Projection):
+            inside, shown = intrinsics.shows(x, y), np.nan_to_num(shown)
+            if intrinsics.wraps:
+                shown, places[1] = np.pad(shown, [(0, 0), (1, 1)], "wrap"), places[1] + 1
+        # Interpolated 1/depth is exact on a plane but smears edges; the nearest pixel is the other way about
         seen = np.minimum(*(map_coordinates(shown, places, order=order, mode="nearest") for order in (0, 1)))
         hidden[k] = ~inside | (seen > inverse_depth * (1 + SAME_SURFACE) + 1e-6)
     return hidden
 
 
-def _check_shapes(depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray) -> None:
-    if np.ndim(depth) != 3 or np.shape(poses) != (len(depth), 4, 4) or np.shape(intrinsics) != (3, 3):
+def _check_shapes(depth: np.ndarray, poses: np.ndarray, intrinsics: Lens) -> None:
+    matrix = (3, 3) if isinstance(intrinsics, Projection) else np.shape(intrinsics)
+    if np.ndim(depth) != 3 or np.shape(poses) != (len(depth), 4, 4) or matrix != (3, 3):
         raise InputError(
-            "Expected one clip's depth (T, H, W), poses (T, 4, 4) and intrinsics (3, 3), "
-            f"not {np.shape(depth)}, {np.shape(poses)} and {np.shape(intrinsics)}."
+            "Expected one clip's depth (T, H, W), poses (T, 4, 4) and intrinsics (3, 3) or a camera's lens, "
+            f"not {np.shape(depth)}, {np.shape(poses)} and {matrix}."
         )
+    if isinstance(intrinsics, Projection) and depth.shape[1:] != (size := (intrinsics.height, intrinsics.width)):
+        raise InputError(f"The lens makes images of shape {size}, but the depth's are {depth.shape[1:]}.")
 
 
 def _reproject(
-    depth: np.ndarray, poses: np.ndarray, intrinsics: np.ndarray, moved: RigidMotions | None, k: int
+    depth: np.ndarray, poses: np.ndarray, intrinsics: Lens, moved: RigidMotions | None, k: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each pixel's column, row and 1/depth, where frame k+1 sees what frame k shows."""
     to_next = np.linalg.inv(poses[k + 1])
     step = to_next @ np.asarray(poses[k])
+    inverse_depth = 1 / depth[k]
+
+    def moved_points(rays: np.ndarray, moved: RigidMotions) -> np.ndarray:
+        """Those (3, n) that rays (3, n) show of things that move, in the next frame's axes and over their depth."""
+        steps = to_next @ moved.poses[:, k + 1] @ np.linalg.inv(moved.poses[:, k]) @ poses[k]
+        return np.einsum("nij,jn->in", steps[moved.ids[k][on] - 1, :3], np.vstack([rays, inverse_depth[on]]))
+
+    moved = moved if moved is not None and len(moved.poses) else None
+    on = np.nonzero(moved.ids[k]) if moved else ()
+    if isinstance(intrinsics, Projection):
+        points = intrinsics.rays @ step[:3, :3].T + inverse_depth[..., None] * step[:3, 3]
+        if moved:
+            points[on] = moved_points(intrinsics.rays[on].T, moved).T
+        x, y, z = intrinsics.project(points)
+        return x, y, inverse_depth / z
+    # A camera matrix is linear, so it folds into the step
     turn, shift = intrinsics @ step[:3, :3] @ np.linalg.inv(intrinsics), intrinsics @ step[:3, 3]
     columns, rows = np.arange(depth.shape[2]), np.arange(depth.shape[1])[:, None]
-    inverse_depth = 1 / depth[k]
     x, y, z = (a * columns + (b * rows + c) + d * inverse_depth for (a, b, c), d in zip(turn, shift, strict=True))
-    if moved is not None and len(moved.poses):
-        steps = to_next @ moved.poses[:, k + 1] @ np.linalg.inv(moved.poses[:, k]) @ poses[k]
-        on = row, column = np.nonzero(moved.ids[k])
-        points = np.vstack([np.linalg.inv(intrinsics) @ [column, row, np.ones(len(row))], inverse_depth[on]])
-        x[on], y[on], z[on] = intrinsics @ np.einsum("nij,jn->in", steps[moved.ids[k][on] - 1, :3], points)
+    if moved:
+        rays = np.linalg.inv(intrinsics) @ [on[1], on[0], np.ones(len(on[0]))]
+        x[on], y[on], z[on] = intrinsics @ moved_points(rays, moved)
     z[z <= 0] = np.nan
     return x / z, y / z, inverse_depth / z

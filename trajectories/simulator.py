@@ -1,7 +1,7 @@
 """What the generator asks of a simulator. Sampling, rejection, labels and writing all sit outside it."""
 
 from abc import abstractmethod
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -12,6 +12,7 @@ from pydantic import Field
 from trajectories.camera import Camera
 from trajectories.collision import Collision
 from trajectories.conditions import Conditions
+from trajectories.errors import InputError, suggest
 from trajectories.flow import RigidMotions, flow_from_depth, occlusion_mask
 from trajectories.settings import Settings
 from trajectories.trajectory import Trajectory
@@ -24,11 +25,21 @@ CLASSES = (
     "floor", "wall", "ceiling", "furniture", "object",
 )  # fmt: skip
 """Segmentation classes, by id."""
+OUTSIDE = 255
+"""In place of a class, for the pixels outside a fisheye's circle."""
+
+
+def array_name(eye: str | None, name: str) -> str:
+    """Such as "depth", or "left.depth" for a named eye."""
+    return f"{eye}.{name}" if eye else name
 
 
 @dataclass(frozen=True)
 class Footage:
-    """One clip's frames. Depth is planar, in metres at pixel centres, and +inf for sky."""
+    """One clip's frames. Depth is the projection's own, in metres at pixel centres, and +inf for sky.
+
+    With named eyes, every array has a first axis more, for the eyes in the camera's order.
+    """
 
     rgb: np.ndarray  # uint8 (T, H, W, 3)
     depth: np.ndarray | None = None  # float32 (T, H, W); needed for "depth", "flow" and "occlusion"
@@ -38,19 +49,54 @@ class Footage:
     occlusion: np.ndarray | None = None  # uint8 (T-1, H, W): 1 where a pixel's point is not seen in the next frame
     entries: Mapping[str, Any] = field(default_factory=dict)
     """What the simulator adds to the clip's JSON, such as its `movers`."""
+    eyes: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Each named eye's own poses (T, 4, 4)."""
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Those that it has, by their names in a clip, such as "depth" or "left.depth"."""
+        owners = {name: self.eye(name) for name in self.eyes} or {"": self}
+        return {array_name(eye, name): array for eye, own in owners.items() for name, array in own._maps.items()}
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """Its part of the clip's JSON."""
+        eyes = {name: {"poses": poses.tolist()} for name, poses in self.eyes.items()}
+        return {**self.entries, **({"eyes": eyes} if eyes else {})}
+
+    def eye(self, name: str) -> "Footage":
+        """What one named eye saw."""
+        if name not in self.eyes:
+            raise InputError(f"The camera has no eye {name!r}. {suggest(name, self.eyes) if self.eyes else ''}")
+        number = list(self.eyes).index(name)
+        return Footage(**{kind: array[number] for kind, array in self._maps.items()}, entries=self.entries)
 
     def with_outputs(
         self, outputs: Container[Output], poses: np.ndarray, camera: Camera, moved: RigidMotions | None = None
     ) -> "Footage":
         """With just these outputs. Those that the simulator did not give are derived, and all is still but `moved`."""
-        arrays: dict[str, Any] = dict(vars(self))
+        arrays = self._maps
+
+        def derive(function: Callable[..., np.ndarray]) -> np.ndarray:
+            lens = camera.intrinsics if camera.projection == "pinhole" else camera.lens
+            if not self.eyes:
+                return function(arrays["depth"], poses, lens, moved)
+            movements = [moved._replace(ids=ids) for ids in moved.ids] if moved else [None] * len(self.eyes)
+            eyes = zip(arrays["depth"], self.eyes.values(), movements, strict=True)
+            return np.stack([function(depth, own, lens, movement) for depth, own, movement in eyes])
+
         if self.flow is None and "flow" in outputs:
-            arrays["flow"] = flow_from_depth(arrays["depth"], poses, camera.intrinsics, moved)
+            arrays["flow"] = derive(flow_from_depth)
         if self.occlusion is None and "occlusion" in outputs:
-            arrays["occlusion"] = occlusion_mask(arrays["depth"], poses, camera.intrinsics, moved).view(np.uint8)
+            arrays["occlusion"] = derive(occlusion_mask).view(np.uint8)
         if self.instances is None and "instances" in outputs:
-            arrays["instances"] = np.zeros(self.rgb.shape[:3], np.uint8)
-        return Footage(**{name: one for name, one in arrays.items() if name in ("rgb", "entries") or name in outputs})
+            arrays["instances"] = np.zeros(self.rgb.shape[:-1], np.uint8)
+        kept = {name: array for name, array in arrays.items() if name == "rgb" or name in outputs}
+        return Footage(**kept, entries=self.entries, eyes=self.eyes)
+
+    @property
+    def _maps(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
 
 class Environment(Settings):
@@ -108,11 +154,12 @@ class Simulator(Protocol):
         """Build the environment's world from a seed, or launch its map. Cheap if that is already done."""
 
     def plan(
-        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = ()
+        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = (), fixation: np.ndarray | None = None
     ) -> Any | None:
         """A shot of the entered world under drawn `Conditions`, or None on a collision. Only `film` looks inside it.
 
         With factors, `block` has the trajectories of all the cells, whose frames at t = 0 should be drawn alike.
+        Eyes converge on `fixation`, a point for each frame (T, 3).
         """
 
     def film(self, shots: Sequence[Any]) -> list[Footage]:

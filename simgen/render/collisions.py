@@ -1,6 +1,5 @@
 """The collision rule, where the geometry is known."""
 
-import math
 from itertools import chain
 
 from simgen.render.cpu.renderer import Renderer
@@ -9,10 +8,8 @@ from trajectories.collision import BODY, Collision
 
 
 def collides(shot: Shot, collision: Collision, renderer: Renderer) -> bool:
-    """Whether the path comes too near anything, or a frame shows something too close. Most need no depth image."""
-    camera = shot.camera
-    corner = math.hypot(camera.width / 4 + 1, camera.height / 4 + 1, camera.focal) / camera.focal
-    reach = collision.near * corner + 0.01  # to the corner of the view's central half, at the least planar depth
+    """Whether the path comes too near anything, or an eye sees something too close. Most need no depth image."""
+    reach = collision.reach(shot.camera)
     for stretch in chain(shot.stretches(), shot.leaps()):
         clear = stretch.clearance(reach)
         if clear <= collision.near * BODY:

@@ -2,13 +2,13 @@
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from simgen.render.cpu.renderer import Renderer
 from simgen.render.layout import FROM_NED
-from simgen.render.samples import soften
+from simgen.render.resampling import resample
 from simgen.render.shot import Lit, Shot, Stretch, cross_fade
 from trajectories.flow import RigidMotions
 from trajectories.simulator import Footage, Output
@@ -23,7 +23,7 @@ class Painter(Protocol):
 
 
 def colour_frames(shots: Sequence[Shot], painter: Painter) -> Iterator[np.ndarray]:
-    """Every frame of some shots in one world, before the lens softens it."""
+    """Every frame of some shots in one world, as its pinhole views stacked top to bottom."""
     return cross_fade(painter.colour(chain.from_iterable(shot.lit_stretches() for shot in shots)))
 
 
@@ -31,21 +31,28 @@ def film(shots: Sequence[Shot], outputs: Container[Output], renderer: Renderer, 
     """Ground truth is always drawn on the CPU, so that it does not depend on the device."""
     frames, films = colour_frames(shots, painter), []
     for shot in shots:
-        size = len(shot.trajectory), shot.camera.height, shot.camera.width
-        rgb, depth, classes, instances, moved = np.empty((*size, 3), np.uint8), None, None, None, None
-        for frame, softened in zip(islice(frames, len(rgb)), rgb, strict=True):
-            soften(frame, softened)
+        size = len(shot.eyes) or 1, len(shot.trajectory), shot.camera.height, shot.camera.width
+        arrays, moved = {"rgb": np.empty((*size, 3), np.uint8)}, None
+        for number, views in enumerate(islice(frames, size[1])):
+            resample(views, shot.camera, arrays["rgb"][:, number])
         if outputs:
-            depth, classes = np.empty(size, np.float32), np.empty(size, np.uint8)
-            drawn = (renderer.truth(stretch, segmentation="segmentation" in outputs) for stretch in shot.stretches())
-            parts = np.zeros(size, np.int32)
-            for number, truth in enumerate(chain.from_iterable(drawn)):
-                for whole, one in zip((depth, classes, parts), truth, strict=True):
-                    if one is not None:
-                        whole[number] = one
+            arrays["depth"], arrays["segmentation"], parts = _truth(shot, size, "segmentation" in outputs, renderer)
             if shot.parts:
-                instances = np.append(np.uint8(0), shot.parts.movers)[parts]
-                moved = RigidMotions(parts, FROM_NED @ shot.parts.matrices)
-        footage = Footage(rgb, depth, classes, instances=instances, entries=shot.entries)
+                arrays["instances"] = np.append(np.uint8(0), shot.parts.movers)[parts]
+                moved = RigidMotions(parts if shot.eyes else parts[0], FROM_NED @ shot.parts.matrices)
+        own: dict[str, Any] = arrays if shot.eyes else {name: array[0] for name, array in arrays.items()}
+        footage = Footage(**own, entries=shot.entries, eyes=shot.eyes)
         films.append(footage.with_outputs(outputs, shot.trajectory.poses, shot.camera, moved))
     return films
+
+
+def _truth(shot: Shot, size: tuple[int, ...], segmentation: bool, renderer: Renderer) -> tuple[np.ndarray, ...]:
+    """The maps of `Truth`, as (eyes, T, H, W)."""
+    maps = np.empty(size, np.float32), np.empty(size, np.uint8), np.zeros(size, np.int32)
+    drawn = chain.from_iterable(renderer.truth(stretch, segmentation=segmentation) for stretch in shot.stretches())
+    for number, truth in enumerate(drawn):
+        frame, eye = divmod(number, size[0])
+        for whole, one in zip(maps, truth, strict=True):
+            if one is not None:
+                whole[eye, frame] = one
+    return maps

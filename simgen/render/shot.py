@@ -23,6 +23,7 @@ from simgen.render.packing import Packed
 from simgen.render.selection import select
 from simgen.render.weather import falling, with_weather
 from trajectories.camera import Camera
+from trajectories.faces import faces_of, pinhole_of
 from trajectories.trajectory import Trajectory, distances_along
 
 STRETCH, FADE = 4.0, 1.0  # metres of path from one stretch's start to the next one's, and that the two share
@@ -44,6 +45,9 @@ class Stretch:
     origin: np.ndarray
     now: float
     path: Trajectory
+    """The head's."""
+    eyes: np.ndarray
+    """The poses (eyes, T, 4, 4) of its eyes, of which there is at least one."""
     half_chord: np.ndarray
     bulge: float
     """The most that the path strays from the segment `origin` ± `half_chord`."""
@@ -57,15 +61,22 @@ class Stretch:
 
     @cached_property
     def rays(self) -> np.ndarray:
-        """(T, 12): from homogeneous pixels to points."""
-        focal = self.camera.focal
-        return (self.path.poses[:, :3] / [focal, focal, 1, 1]).reshape(-1, 12).astype(f32)
+        """(T, views, 12): from homogeneous pixels to points."""
+        poses, focal = self._pinholes, pinhole_of(self.camera).focal
+        return (poses[..., :3, :] / [focal, focal, 1, 1]).reshape(len(poses), -1, 12).astype(f32, "C")
 
     @cached_property
     def views(self) -> np.ndarray:
-        """(T, 12): from points to homogeneous pixels."""
-        turns = self.path.rotations.swapaxes(1, 2) * np.array([[self.camera.focal], [self.camera.focal], [1]])
-        return np.concatenate([turns, -turns @ self.path.poses[:, :3, 3:]], axis=2).reshape(-1, 12).astype(f32)
+        """(T, views, 12): from points to homogeneous pixels. A frame has a view for each face of each eye."""
+        poses, focal = self._pinholes, pinhole_of(self.camera).focal
+        turns = poses[..., :3, :3].swapaxes(-1, -2) * np.array([[focal], [focal], [1]])
+        views = np.concatenate([turns, -turns @ poses[..., :3, 3:]], axis=-1)
+        return views.reshape(len(poses), -1, 12).astype(f32, "C")
+
+    @cached_property
+    def _pinholes(self) -> np.ndarray:
+        faces = faces_of(self.camera)
+        return (faces.poses(self.eyes) if faces else self.eyes).swapaxes(0, 1)
 
     @cached_property
     def viewpoints(self) -> np.ndarray:
@@ -79,15 +90,23 @@ class Stretch:
         return (self.path.positions * (not fixed)).astype(f32)
 
     def clearance(self, reach: float) -> float:
-        """The distance from the path to the nearest triangle, or `reach` if that is less. Inside a solid it is 0."""
+        """The distance from the head or an eye to the nearest triangle, or `reach` if that is less. In a solid, 0."""
         points = np.array([-self.half_chord, self.half_chord]) if self.bulge < STRAIGHT else self.path.positions
+        spread = self.camera.spread
+        head = self._clearance(points, reach + 2 * spread)
+        if not spread or head == 0 or head > reach + spread:
+            return min(head, reach)
+        return min(head, *(self._clearance(eye[:, :3, 3], reach) for eye in self.eyes))
+
+    def _clearance(self, points: np.ndarray, reach: float) -> float:
         points = points.repeat(2, axis=0) if len(points) == 1 else points
         box = np.array([points.min(axis=0) - reach, points.max(axis=0) + reach], f32)
         return clearance(self.world.geometry, self.items, np.ascontiguousarray(points, f32), box, f32(reach))
 
     def within(self, reach: float) -> "Stretch":
-        """The same, with only the items that may come so near the path."""
+        """The same, with only the items that may come so near an eye."""
         places, spans, owner = self.items
+        reach += self.camera.spread
         near = np.linalg.norm(places[:, CENTRE:RADIUS], axis=1) < places[:, RADIUS] + reach + self._extent
         return replace(self, items=DrawList(places[near], spans[near], owner))
 
@@ -129,7 +148,10 @@ class Shot:
         trajectory: Trajectory,
         conditions: Mapping[str, Any],
         anchor: Anchor | None = None,
+        fixation: np.ndarray | None = None,
     ) -> None:
+        """Eyes converge on `fixation`, a point for each frame (T, 3)."""
+        self.eyes = camera.eye_poses(trajectory.poses, fixation)
         self.world, self.camera, self.trajectory, self.conditions = world, camera, trajectory, conditions
         self._anchor = anchor
         self._path = Trajectory(trajectory.times, FROM_NED @ trajectory.poses)
@@ -209,13 +231,17 @@ class Shot:
             origin, half_chord, bulge = self._around(points, hour)
             now, items = (
                 float(times[0] + times[-1]) / 2,
-                select(self.world.geometry, origin, half_chord, bulge, self.camera.focal),
+                select(self.world.geometry, origin, half_chord, bulge + self.camera.spread, self.camera.focal),
             )
         points -= origin
+        eyes = poses[None]
+        if self.eyes:
+            eyes = FROM_NED @ np.stack([eye[frames] for eye in self.eyes.values()])
+            eyes[..., :3, 3] -= origin
         alone = anchor.radius <= REACH if anchor else fade_in is None
         path, shares = Trajectory(times - now, poses), np.zeros(0) if fade_in is None else fade_in
         return Stretch(
-            self.world, self.camera, items, origin, now, path, half_chord, bulge, shares, fade_out, alone, anchor
+            self.world, self.camera, items, origin, now, path, eyes, half_chord, bulge, shares, fade_out, alone, anchor
         )
 
     def _around(self, points: np.ndarray, hour: float | None) -> tuple[np.ndarray, np.ndarray, float]:

@@ -41,10 +41,12 @@ def preview(
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     check_environments(settings)
     shown = slice(None) if moving else slice(camera.frames // 2, camera.frames // 2 + 1)
-    count = min(clips, MAX_CLIPS, MAX_PIXELS // (camera.width * camera.height * camera.frames))
+    count = min(
+        clips, MAX_CLIPS, MAX_PIXELS // (camera.width * camera.height * camera.frames * (len(camera.eyes) or 1))
+    )
     with closing(ClipMaker(settings.model_copy(update={"device": "cpu"}))) as maker:
         made = maker.clips("train", range(start := FIRST_BLOCK * len(settings.cells), start + count))
-        first, *rest = map(Image.fromarray, _sheet([clip.rgb[shown].copy() for clip in made]))
+        first, *rest = map(Image.fromarray, _sheet([clip.side_by_side()[shown].copy() for clip in made]))
     animation: dict[str, Any] = {
         "save_all": True,
         "append_images": rest,

@@ -6,6 +6,8 @@ from matplotlib import colormaps
 from matplotlib.colors import LogNorm, hsv_to_rgb
 
 from shards.clip import Clip
+from trajectories.camera import Camera
+from trajectories.simulator import OUTSIDE
 
 SIDE = 224  # pixels: a panel's longer side
 MAX_FRAMES = 48
@@ -15,22 +17,25 @@ _CLASSES = (  # in the order of trajectories.simulator.CLASSES, and again for an
     "c8dcf0 b5c46a 55585f c8553d e8c547 2e7d4f 7a4e2d 2f62c9 f08a24 9aa0a6 d9b38c 8e7cc3 ece7da 1fa8a0 d86fb5"
 )
 CLASS_COLOURS = np.resize(np.frombuffer(bytes.fromhex(_CLASSES), np.uint8), (256, 3))
+CLASS_COLOURS[OUTSIDE] = 0
 MARK = (255, 32, 160)
 RADIUS = 8
 FINE = 4  # bits after the point, in the coordinates that OpenCV draws at
 
 
-def panels(clip: Clip, headings: np.ndarray) -> tuple[np.ndarray, np.ndarray, float | None]:
+def panels(clip: Clip, headings: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray, float | None]:
     """The frame numbers shown; panels (P, T, H, W, 3); and the flow, in pixels a frame, that has full colour.
 
-    `headings` (T, 3) are the directions of travel in each frame's own axes, or 0 for none.
+    `headings` (T, 3) are the directions of travel in each frame's own axes, or 0 for none. A panel has the eyes in a row.
     """
-    count, height, width, _ = clip.rgb.shape
+    count, height, width, eyes = camera.frames, camera.height, camera.width, [*map(clip.eye, clip.eye_names)] or [clip]
+    head = np.array(clip.info["poses"])[:, :3, :3]
+    clip = Clip(clip.key, {}, {name: clip.side_by_side(name) for name in eyes[0].arrays})
     shown = np.arange(0, count, -(-count // MAX_FRAMES))
     size = max(round(width * SIDE / max(width, height)), 1), max(round(height * SIDE / max(width, height)), 1)
 
     def resized(frames: np.ndarray, method: int = cv2.INTER_NEAREST_EXACT) -> np.ndarray:
-        return np.stack([cv2.resize(frame, size, interpolation=method) for frame in frames])
+        return np.stack([cv2.resize(frame, (size[0] * len(eyes), size[1]), interpolation=method) for frame in frames])
 
     made, fastest = [resized(clip.rgb[shown], cv2.INTER_AREA)], None
     if clip.depth is not None:
@@ -44,10 +49,19 @@ def panels(clip: Clip, headings: np.ndarray) -> tuple[np.ndarray, np.ndarray, fl
 
     across, down = size[0] / width, size[1] / height
     zoom = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
-    for frame, heading in zip(made[0], headings[shown], strict=True):
-        if heading.any():
-            _mark(frame, zoom @ clip.info["intrinsics"] @ heading / np.linalg.norm(heading))
+    for eye, frames in zip(eyes, np.split(made[0], len(eyes), axis=2), strict=True):
+        own = np.einsum("tji,tjk,tk->ti", np.array(eye.info["poses"])[:, :3, :3], head, headings)
+        for frame, heading in zip(frames, own[shown], strict=True):
+            if heading.any():
+                _mark(frame, zoom @ _focus(heading / np.linalg.norm(heading), camera))
     return shown, np.stack(made), fastest
+
+
+def _focus(heading: np.ndarray, camera: Camera) -> np.ndarray:
+    """The homogeneous pixel that a direction is seen at."""
+    if camera.projection == "pinhole":
+        return camera.intrinsics @ heading
+    return np.array([*camera.lens.project(heading)[:2], 1])
 
 
 def flow_colours(flow: np.ndarray) -> np.ndarray:
@@ -59,7 +73,8 @@ def flow_colours(flow: np.ndarray) -> np.ndarray:
 
 def _depth_colours(depth: np.ndarray) -> np.ndarray:
     shares = DEPTHS(np.nan_to_num(depth.ravel())).reshape(depth.shape)
-    return np.where(np.isinf(depth)[..., None], CLASS_COLOURS[0], DEPTH_COLOURS(shares, bytes=True)[..., :3])
+    colours = np.where(np.isinf(depth)[..., None], CLASS_COLOURS[0], DEPTH_COLOURS(shares, bytes=True)[..., :3])
+    return colours * ~np.isnan(depth)[..., None]
 
 
 def _mark(frame: np.ndarray, focus: np.ndarray) -> None:

@@ -90,7 +90,7 @@ def _varied(entries: list[Entry], count: int) -> list[Entry]:
 
 def _card(entry: Entry, manifest: Manifest) -> dict[str, Any]:
     clip = entry.reader.clip(entry.number)
-    shown, panels, fastest = footage.panels(clip, entry.motion.headings)
+    shown, panels, fastest = footage.panels(clip, entry.motion.headings, manifest.camera)
     step = shown[1] if len(shown) > 1 else 1
     return {
         "entry": entry,
@@ -103,7 +103,7 @@ def _card(entry: Entry, manifest: Manifest) -> dict[str, Any]:
             if value or name == "hour"
         ),
         "fastest": fastest,
-        "classes": [] if clip.segmentation is None else np.unique(clip.segmentation).tolist(),
+        "classes": [] if (ids := clip.side_by_side("segmentation")) is None else np.unique(ids).tolist(),
     }
 
 

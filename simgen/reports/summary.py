@@ -167,9 +167,11 @@ def describe_mix(mix: dict[str, Any]) -> str:
 
 def describe_clips(summary: Summary) -> str:
     camera, truth = summary["camera"], "".join(f", {output}" for output in summary["outputs"])
+    eyes = ", ".join(eye["name"] for eye in camera.get("eyes", ()))
+    optics = (f", {camera['projection']}" if "projection" in camera else "") + (f"; eyes {eyes}" if eyes else "")
     return (
         f"{camera['frames']} frames of {camera['width']}x{camera['height']} at {camera['fps']:g} a second, "
-        f"{camera['fov_deg']:g} degrees wide; {summary['codec']}{truth}"
+        f"{camera['fov_deg']:g} degrees wide{optics}; {summary['codec']}{truth}"
     )
 
 

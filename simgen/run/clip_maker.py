@@ -126,7 +126,7 @@ class ClipMaker:
                 shots, trajectories = [], [placement.trajectory for placement in placements]
                 for placement, environment, drawn in zip(placements, environments, conditions, strict=False):
                     simulator.enter(environment, seed)
-                    if (shot := simulator.plan(placement.trajectory, drawn, trajectories)) is None:
+                    if (shot := simulator.plan(placement.trajectory, drawn, trajectories, placement.fixation_points)) is None:
                         break
                     shots.append(shot)
                 if len(shots) == len(cells):
@@ -142,7 +142,7 @@ class ClipMaker:
         if config.factors:
             block, cell = divmod(planned.index, len(config.cells))
             info |= {"block": block, "factors": dict(config.cells[cell].levels)}
-        arrays = vars(footage.with_outputs(config.outputs, poses, config.camera))
+        arrays = footage.with_outputs(config.outputs, poses, config.camera).arrays
         return Clip(clip_key(split, planned.index), info, {name: arrays[name] for name in ("rgb", *config.outputs)})
 
 

@@ -47,7 +47,8 @@ class Limits:
         if not (text.replace(".", "", 1).isdecimal() and (patience := float(text)) > 0):
             raise InputError(f"{PATIENCE_VARIABLE} should be a number of seconds above 0, not {text!r}.")
         camera, tries = config.camera, max(one.collision.attempts for one in config.environments)
-        pixels = camera.frames * camera.height * camera.width
+        views = (len(camera.eyes) or 1) * (1 if camera.projection == "pinhole" else 6)
+        pixels = camera.frames * camera.height * camera.width * views
         clips = config.shard_size if config.device == "cuda" else 1  # between reports
         upload = config.shard_size * config.clip_bytes() / SLOWEST_UPLOAD if "://" in str(store) else 0
         busy = BUSY_FACTOR * patience + (tries + clips) * pixels / SLOWEST_PIXELS_A_SECOND + upload

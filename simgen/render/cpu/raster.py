@@ -65,17 +65,7 @@ def draw(
         matrix = compose(camera, placed(place, time))
         first, count, first_id = items.spans[item, 0], items.spans[item, 1], items.spans[item, 2]
         for pack in range(first, first + count):
-            a = move(matrix, pack_corner(geometry.packs, pack, 0))
-            b = move(matrix, pack_corner(geometry.packs, pack, 1))
-            c = move(matrix, pack_corner(geometry.packs, pack, 2))
-            boxed, box, nearest = bound(a, b, c, half_width, half_height, spacing)
-            if not true_lanes(boxed):
-                continue
-            shown, edges, plane = set_up(a, b, c, load(geometry.packs, pack * PACK + 9 * LANES))
-            rows = (*edges[0], *edges[1], *edges[2], *plane, nearest, *box)
-            for row in range(SET_UP_ROWS):
-                store(scratch, row * LANES, rows[row])
-            waiting = true_lanes(boxed & shown)
+            waiting = set_up_pack(geometry, pack, matrix, half_width, half_height, spacing, scratch)
             while waiting:
                 lane = trailing_zeros(waiting)
                 waiting &= waiting - 1
@@ -101,13 +91,31 @@ def erase(places: np.ndarray, view: np.ndarray, focal: Any, side: int, drawn: np
 
 
 @inline
+def set_up_pack(
+    geometry: Geometry, pack: int, matrix: Any, half_width: Any, half_height: Any, spacing: Any, scratch: np.ndarray
+) -> int:
+    """Put 16 triangles' edges, planes and boxes in `scratch`, and return a bit for each that may cover a sample."""
+    a = move(matrix, pack_corner(geometry.packs, pack, 0))
+    b = move(matrix, pack_corner(geometry.packs, pack, 1))
+    c = move(matrix, pack_corner(geometry.packs, pack, 2))
+    boxed, box, nearest = bound(a, b, c, half_width, half_height, spacing)
+    if not true_lanes(boxed):
+        return 0
+    shown, edges, plane = set_up(a, b, c, load(geometry.packs, pack * PACK + 9 * LANES))
+    rows = (*edges[0], *edges[1], *edges[2], *plane, nearest, *box)
+    for row in range(SET_UP_ROWS):
+        store(scratch, row * LANES, rows[row])
+    return true_lanes(boxed & shown)
+
+
+@inline
 def pack_corner(packs: np.ndarray, pack: int, corner: int) -> Vector:
     start = pack * PACK + corner * 3 * LANES
     return load(packs, start), load(packs, start + LANES), load(packs, start + 2 * LANES)
 
 
 @inline
-def _row(lane: np.ndarray, row: int) -> Vector:
+def lane_row(lane: np.ndarray, row: int) -> Vector:
     return lane[row * LANES], lane[(row + 1) * LANES], lane[(row + 2) * LANES]
 
 
@@ -123,7 +131,8 @@ def _fill(
     shift: int,
 ) -> None:
     """Test one set-up triangle against the blocks that it may cover. `cut_out` is its index if it has holes."""
-    edges, plane, nearest = (_row(lane, 0), _row(lane, 3), _row(lane, 6)), _row(lane, 9), lane[12 * LANES]
+    edges = lane_row(lane, 0), lane_row(lane, 3), lane_row(lane, 6)
+    plane, nearest = lane_row(lane, 9), lane[12 * LANES]
     left, right = int(lane[13 * LANES]) >> shift, int(lane[14 * LANES]) >> shift
     top, bottom = int(lane[15 * LANES]) >> shift, int(lane[16 * LANES]) >> shift
     step, half_width, half_height = f32(target.step), f32(target.width) * f32(0.5), f32(target.height) * f32(0.5)

@@ -7,17 +7,20 @@ import numpy as np
 
 from simgen.render.cpu.raster import SET_UP_ROWS, as_image, draw, erase, new_target, rasterise
 from simgen.render.cpu.resolve import new_fragments, new_surfaces, outdate, resolve, turn_sheets
+from simgen.render.cpu.scattered import Scattered
 from simgen.render.lanes import LANES, aligned
-from simgen.render.layout import DrawList
+from simgen.render.layout import DrawList, Geometry
 from simgen.render.light import shadow_side
 from simgen.render.shot import Lit, Stretch
 from trajectories.camera import Camera
+from trajectories.faces import faces_of, pinhole_of
+from trajectories.simulator import OUTSIDE
 
 f32 = np.float32
 
 
 class Truth(NamedTuple):
-    """One frame's maps (H, W), at pixel centres."""
+    """One eye's maps (H, W) of one frame, at pixel centres."""
 
     depth: np.ndarray
     classes: np.ndarray | None
@@ -31,16 +34,17 @@ class Renderer:
     batch = 1
 
     def __init__(self, camera: Camera) -> None:
-        self.camera, self.focal, self.shadow_side = camera, f32(camera.focal), shadow_side(camera)
-        self.samples = new_target(camera.width, camera.height, multisampled=True)
-        self.centres = new_target(camera.width, camera.height, multisampled=False)
+        pinhole, faces = pinhole_of(camera), faces_of(camera)
+        self.focal, self.shadow_side = f32(pinhole.focal), shadow_side(camera)
+        self.samples = new_target(pinhole.width, pinhole.height, multisampled=True)
+        self.centres = Scattered(faces) if faces else new_target(camera.width, camera.height, multisampled=False)
         self.shadow_map = new_target(self.shadow_side, self.shadow_side, multisampled=False)
-        self.fragments = new_fragments(camera.width)
+        self.fragments = new_fragments(pinhole.width)
         self.scratch = aligned(SET_UP_ROWS * LANES, f32)
         self._cast: tuple[DrawList, bytes, np.ndarray] | None = None
 
     def colour(self, stretches: Iterable[Lit]) -> Iterator[tuple[Stretch, Iterable[np.ndarray]]]:
-        """Each stretch with its frames, uint8 (H, W, 3), which are drawn as they are asked for."""
+        """Each stretch with its frames, which are drawn as they are asked for. A frame is its views, stacked."""
         return ((lit.stretch, self._frames(lit)) for lit in stretches)
 
     def _frames(self, lit: Lit) -> Iterator[np.ndarray]:
@@ -49,18 +53,19 @@ class Renderer:
         surfaces, moves = new_surfaces(len(items.owner) * LANES), stretch.viewpoints.any()
         frames = zip(stretch.views, stretch.rays, stretch.viewpoints, stretch.path.times.astype(f32), strict=True)
         moving, shadows = stretch.moving, still_shadows.copy() if stretch.moving else still_shadows
-        for frame, (view, rays, viewpoint, time) in enumerate(frames):
+        for frame, (views, rays, viewpoint, time) in enumerate(frames):
             if moving:
                 self._move_shadows(
                     lit, moving.places[max(frame - 1, 0)], moving.pose(items, frame), shadows, still_shadows
                 )
                 outdate(surfaces, moving.ids)
-            image = np.empty((self.camera.height, self.camera.width, 3), np.uint8)
-            rasterise(geometry, items, view, self.focal, time, self.samples, self.scratch)
+            images = np.empty((len(views), self.samples.height, self.samples.width, 3), np.uint8)
             if moves:
                 turn_sheets(geometry, items, surfaces, light, viewpoint)
-            resolve(geometry, items, surfaces, light, shadows, rays, viewpoint, self.samples, self.fragments, image)
-            yield image
+            for view, own, image in zip(views, rays, images, strict=True):
+                rasterise(geometry, items, view, self.focal, time, self.samples, self.scratch)
+                resolve(geometry, items, surfaces, light, shadows, own, viewpoint, self.samples, self.fragments, image)
+            yield images.reshape(-1, self.samples.width, 3)
 
     def shadows(self, lit: Lit) -> np.ndarray:
         """Both maps of the still world. The cells of a factorial block cast them once."""
@@ -80,22 +85,32 @@ class Renderer:
             draw(lit.stretch.world.geometry, parts, view, focal, f32(0), target, self.scratch, False)
 
     def truth(self, stretch: Stretch, *, segmentation: bool = False) -> Iterator[Truth]:
-        """Planar depth, moving parts and, if asked, class ids. Nothing that falls is in them.
+        """Depth, moving parts and, if asked, class ids, for each eye of each frame. Nothing that falls is in them.
 
         Frames that the next stretch shares are left to it.
         """
-        items, moving, target, class_of, part_of = stretch.items, stretch.moving, self.centres, None, None
+        items, moving, class_of, part_of = stretch.items, stretch.moving, None, None
         if moving:
             items = moving.after(items)
             part_of = np.append(np.maximum(items.owner + 1 - len(stretch.items.places), 0), 0)  # by pack
         if segmentation:
             packs = np.arange(len(items.owner)) + (items.spans[:, 0] - items.spans[:, 2] // LANES)[items.owner]
-            class_of = np.append(stretch.world.classes.reshape(-1, LANES)[packs], np.uint8(0))  # id -1 is the sky
-        for frame, view in enumerate(stretch.views[: len(stretch.path) - stretch.fade_out]):
+            class_of = np.append(
+                stretch.world.classes.reshape(-1, LANES)[packs], np.array([OUTSIDE, 0], np.uint8)
+            )  # ids -2 and -1
+        for frame, views in enumerate(stretch.views[: len(stretch.path) - stretch.fade_out]):
             if moving:
                 moving.pose(items, frame)
-            rasterise(stretch.world.geometry, items, view, self.focal, f32(0), target, self.scratch)
-            with np.errstate(divide="ignore"):
-                depth = np.reciprocal(as_image(target, target.inverse_depth))
-            classes = None if class_of is None else as_image(target, class_of[target.ids])
-            yield Truth(depth, classes, None if part_of is None else as_image(target, part_of[target.ids // LANES]))
+            for own in views.reshape(len(stretch.eyes), -1, 12):
+                depth, ids = self._visible(stretch.world.geometry, items, own)
+                classes = None if class_of is None else class_of[ids]
+                yield Truth(depth, classes, None if part_of is None else part_of[ids // LANES])
+
+    def _visible(self, geometry: Geometry, items: DrawList, views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Depth and triangle ids (H, W), through one eye's views."""
+        target = self.centres
+        if isinstance(target, Scattered):
+            return target.draw(geometry, items, views, self.scratch)
+        rasterise(geometry, items, views[0], self.focal, f32(0), target, self.scratch)
+        with np.errstate(divide="ignore"):
+            return np.reciprocal(as_image(target, target.inverse_depth)), as_image(target, target.ids)

@@ -14,6 +14,7 @@ from simgen.render.light import shadow_side
 from simgen.render.packing import Packed
 from simgen.render.shot import Lit, Stretch
 from trajectories.camera import Camera
+from trajectories.faces import faces_of, pinhole_of
 
 BATCH_PIXELS = 2**22  # 33 default clips; their samples take 130 MB
 BATCH_TEXELS = 2**24  # of the shadow maps of moving parts, which each frame has its own of
@@ -27,8 +28,9 @@ PIXELS_FOR_A_THREAD = 4  # sets how many teams work through the queue
 
 class CudaPainter:
     def __init__(self, camera: Camera) -> None:
-        self.camera, self.side = camera, shadow_side(camera)
-        self._frames_at_once = min(BATCH_PIXELS // (camera.width * camera.height), MAX_VIEWS)
+        self.camera, self.side, faces = pinhole_of(camera), shadow_side(camera), faces_of(camera)
+        self._views = (len(camera.eyes) or 1) * (len(faces.turns) if faces else 1)  # in a frame
+        self._frames_at_once = min(BATCH_PIXELS // (self.camera.width * self.camera.height), MAX_VIEWS) // self._views
         self.batch = min(max(self._frames_at_once // camera.frames, 1), MAX_STRETCHES)
         self._world: Packed | None = None
         self._on_device: dict[str, Any] = {}
@@ -58,7 +60,7 @@ class CudaPainter:
             yield batch
 
     def paint(self, batch: Sequence[Lit]) -> np.ndarray:
-        """uint8 (frames, H, W, 3), for all the stretches in turn. The next call overwrites it."""
+        """uint8 frames, each its views stacked, for all the stretches in turn. The next call overwrites it."""
         camera, stretches = self.camera, [lit.stretch for lit in batch]
         if self._world is not stretches[0].world:
             self._world = stretches[0].world
@@ -75,37 +77,38 @@ class CudaPainter:
             [[(*sun, 0, number, 0, NO_ID, 0) for sun in lit.sun_views] for number, lit in enumerate(batch)],
             kernels.VIEW,
         )
-        counts = [len(stretch.path) for stretch in stretches]
-        views, eyes = np.zeros(sum(counts), kernels.VIEW), np.empty(sum(counts), kernels.EYE)
+        counts, each = [len(stretch.path) for stretch in stretches], self._views
+        views, eyes = np.zeros((sum(counts), each), kernels.VIEW), np.empty((sum(counts), each), kernels.EYE)
         views["matrix"], views["focal"] = np.concatenate([one.views for one in stretches]), camera.focal
-        views["time"] = np.concatenate([one.path.times for one in stretches])
-        views["stretch"] = np.repeat(np.arange(len(batch)), counts)
-        views["first_moving"], views["moved"] = _moving_rows(batch)
-        at_once = min(max(BATCH_TEXELS // (2 * self.side**2), 1), len(views)) if moved else len(views)
-        eyes["shadows"] = len(batch) + np.arange(len(views)) % at_once if moved else views["stretch"]
+        views.T["time"] = np.concatenate([one.path.times for one in stretches])
+        views.T["stretch"] = np.repeat(np.arange(len(batch)), counts)
+        views.T["first_moving"], views.T["moved"] = _moving_rows(batch)
+        at_once = min(len(views), max(self._frames_at_once, 1))
+        at_once = min(max(BATCH_TEXELS // (2 * self.side**2), 1), at_once) if moved else at_once
+        eyes.T["shadows"] = len(batch) + np.arange(len(views)) % at_once if moved else views["stretch"].T
         eyes["rays"] = np.concatenate([one.rays for one in stretches])
-        eyes["viewpoint"] = np.concatenate([one.viewpoints for one in stretches])
+        eyes["viewpoint"] = np.concatenate([one.viewpoints for one in stretches])[:, None]
         lights = self._send("lights", [np.array([lit.light for lit in batch], kernels.LIGHT)])
 
         casting = np.array([len(stretch.items.owner) for stretch in stretches], np.int32)
         shadows = self._device("shadows", (len(batch) + at_once * bool(moved), 2 * self.side**2), np.float32)
         self._cast(lists, suns, casting * LANES, shadows, 0)
         pixels, ids = camera.height * camera.width, sizes[:, 1] * LANES
-        size = len(views) * pixels * 3
+        size = views.size * pixels * 3
         rgb, host = self._device("rgb", (size,), np.uint8), self._host("rgb", (size,), np.uint8)
         for start in range(0, len(views), at_once):
-            some, seen_by = views[start : start + at_once], self._send("eyes", [eyes[start : start + at_once]])
+            some, seen_by = views[start : start + at_once], self._send("eyes", [eyes[start : start + at_once].ravel()])
             if moved:
-                own = suns[some["stretch"]]
-                own["first"] = own["first_moving"] = some["first_moving"][:, None]
-                own["moved"] = some["moved"][:, None]
+                own = suns[some["stretch"][:, 0]]
+                own["first"] = own["first_moving"] = some["first_moving"][:, :1]
+                own["moved"] = some["moved"][:, :1]
                 self._cast(lists, own, ids, shadows, len(batch))
-            frames = self._draw("frames", lists, some, ids, 4, camera.width, camera.height)
-            kernels.shade[(_blocks(pixels), len(some)), THREADS](
-                self.geometry, lists, frames, seen_by, lights, shadows, rgb[start * pixels * 3 :]
+            frames = self._draw("frames", lists, some.ravel(), ids, 4, camera.width, camera.height)
+            kernels.shade[(_blocks(pixels), some.size), THREADS](
+                self.geometry, lists, frames, seen_by, lights, shadows, rgb[start * each * pixels * 3 :]
             )
         rgb[:size].copy_to_host(host[:size])
-        return host[:size].reshape(len(views), camera.height, camera.width, 3)
+        return host[:size].reshape(len(views), -1, camera.width, 3)
 
     def _cast(self, lists: kernels.DrawLists, suns: np.ndarray, ids: np.ndarray, shadows: Any, first: int) -> None:
         """Draw a pair of shadow maps for each pair of views, into `shadows` from row `first` on."""

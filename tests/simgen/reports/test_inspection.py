@@ -103,7 +103,7 @@ def test_the_mark_is_where_the_rendered_pixels_expand_from(real):
         points, across = np.dstack(np.meshgrid(range(96), range(64))).reshape(-1, 2), flow[:, ::-1] * [1, -1]
         across /= np.hypot(*across.T)[:, None] + 0.3
         grey = Clip(clip.key, clip.info, {"rgb": np.zeros_like(clip.rgb)})
-        mark = mark_in(footage.panels(grey, entry.motion.headings)[1][0, 0], 96)
+        mark = mark_in(footage.panels(grey, entry.motion.headings, Manifest.read(store).camera)[1][0, 0], 96)
         misses.append(np.hypot(*(mark - np.linalg.lstsq(across, (across * points).sum(axis=1))[0])))
     assert np.median(misses) < 3  # the headings lie 10 pixels or more from the centre
 
