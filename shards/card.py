@@ -9,6 +9,7 @@ from string import Template
 from shards.fields import ENTRIES, VELOCITIES, Array
 from shards.manifest import SPLITS, Manifest
 from shards.store import Store
+from trajectories.camera import Camera
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +21,23 @@ _MEASURED = """
 **The labels of this corpus were not drawn.** They follow from the path, the gaze and the scene, and are measured
 between the frames just before and just after the middle. The configuration below does not give their
 distributions, but `simgen inspect` shows them."""
+_PROJECTIONS = {
+    "pinhole": "",
+    "fisheye": (
+        " The projection is an equidistant fisheye, whose circle is as wide as the image. Outside it, frames are black,"
+        " depth and flow are NaN, and the class is 255."
+    ),
+    "equirectangular": (
+        " The projection is equirectangular: columns run from -180 degrees at the left edge to 180 at the right, and"
+        " rows from straight up to straight down. Flow across the edge takes the short way."
+    ),
+}
 
 _PAGE = Template("""\
 # Self-motion corpus
 
 $clips clips of $frames frames, ${width}x$height pixels, at $fps frames a second, with a horizontal field of view of
-$fov degrees. Written by simgen $version in format $format, as plain WebDataset tars. `manifest.json` has each shard's
+$fov degrees.$optics Written by simgen $version in format $format, as plain WebDataset tars. `manifest.json` has each shard's
 checksum. `index.parquet` has a row for each clip, with its labels and conditions.
 
 | Split | Clips | Shards |
@@ -96,6 +108,11 @@ def _member_row(array: Array) -> str:
     return f"| `KEY.{array.member}` | {layout} | {array.field.meaning} |"
 
 
+def _optics(camera: Camera) -> str:
+    eyes = f" Each clip has the eyes {', '.join(camera.eye_names)}. Its labels and `poses` are the head's."
+    return _PROJECTIONS[camera.projection] + eyes * bool(camera.eyes)
+
+
 def _card(manifest: Manifest) -> str:
     camera = manifest.camera
     counts = {split: [shard.clips for shard in manifest.shards if shard.split == split] for split in SPLITS}
@@ -106,6 +123,7 @@ def _card(manifest: Manifest) -> str:
         height=camera.height,
         fps=f"{camera.fps:g}",
         fov=f"{camera.fov_deg:g}",
+        optics=_optics(camera),
         version=manifest.version,
         format=manifest.format,
         splits="\n".join(f"| {split} | {sum(clips):,} | {len(clips)} |" for split, clips in counts.items()),

@@ -12,7 +12,9 @@ import numpy as np
 from shards.fields import FIELDS, JSON, Codec, field_of
 from shards.png import decode_png, encode_png
 from trajectories.camera import Camera
+from trajectories.errors import InputError, suggest
 from trajectories.labels import LABELS, OMEGA, omega_without_roll
+from trajectories.simulator import array_name
 
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 
@@ -23,13 +25,32 @@ class Clip:
     info: dict[str, Any]
     """The entries of its JSON: labels, poses and conditions."""
     arrays: dict[str, np.ndarray]
-    """By the names in `shards.fields.FIELDS`."""
+    """By the names in `shards.fields.FIELDS`. With eyes, those follow each eye's name, as in "left.rgb"."""
 
     def __getattr__(self, name: str) -> Any:
         """`clip.rgb`, `clip.depth` and so on. An output that the clip lacks is None."""
         if name not in FIELDS:
             raise AttributeError(f"A clip has no {name!r}")
+        if self.eye_names:
+            raise AttributeError(f"This clip has eyes, so choose one, as in clip.eye({self.eye_names[0]!r}).{name}")
         return self.arrays.get(name)
+
+    @property
+    def eye_names(self) -> tuple[str, ...]:
+        return tuple(self.info.get("eyes", ()))
+
+    def eye(self, name: str) -> "Clip":
+        """What one eye saw, with that eye's own `poses`. The labels stay the head's."""
+        if name not in self.eye_names:
+            raise InputError(f"This clip has no eye {name!r}. {suggest(name, self.eye_names) if self.eye_names else ''}")
+        info = {key: value for key, value in with_omega(self.info).items() if key != "eyes"} | self.info["eyes"][name]
+        arrays = {kind: self.arrays[key] for kind in FIELDS if (key := array_name(name, kind)) in self.arrays}
+        return Clip(self.key, info, arrays)
+
+    def side_by_side(self, name: str = "rgb") -> np.ndarray | None:
+        """An array with the clip's eyes in a row, in their order, or None if it lacks that array."""
+        arrays = [self.arrays.get(array_name(eye, name)) for eye in self.eye_names or [None]]
+        return None if arrays[0] is None else np.concatenate(arrays, axis=2)
 
 
 def clip_key(split: str, index: int) -> str:
@@ -42,7 +63,7 @@ def describe(
     """The content of a clip's JSON member."""
     return dict(labels) | {
         "fps": camera.fps,
-        "intrinsics": camera.intrinsics.tolist(),
+        **({"intrinsics": camera.intrinsics.tolist()} if camera.projection == "pinhole" else {}),
         "poses": poses.tolist(),
         "environment": environment,
         "conditions": dict(conditions),

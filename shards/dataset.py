@@ -3,9 +3,9 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,11 @@ from shards.index import join_tables
 from shards.manifest import Manifest, parse_split
 from shards.reader import ClipReader
 from shards.store import Location, Store
+from trajectories.camera import ALL_EYES
 from trajectories.errors import InputError, suggest
 from trajectories.labels import LABELS, OMEGA, velocities
+from trajectories.settings import tidy
+from trajectories.simulator import array_name
 from trajectories.trajectory import Trajectory
 
 log = logging.getLogger(__name__)
@@ -36,15 +39,22 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
     An item holds `rgb` (uint8, T x H x W x 3), the labels by name, `index`, and whatever `outputs` names: the corpus's
     arrays, such as "depth"; entries of a clip's JSON, such as "poses", "conditions" or "conditions.fog"; and
     "linear_velocity" or "angular_velocity". Any order of reading costs the same. Damage raises `DamagedShard`.
+
+    With eyes, an item has every eye's arrays, as `left.rgb` and so on. If `eye` names one, it has that eye's under
+    their plain names. With `eye="all"`, `rgb` has three channels for each eye in turn.
     """
 
-    def __init__(self, corpus: Corpora, split: str = "train", outputs: Iterable[str] = ()) -> None:
+    def __init__(
+        self, corpus: Corpora, split: str = "train", outputs: Iterable[str] = (), eye: str | None = None
+    ) -> None:
         self.split = parse_split(split)
         self.locations = locations(corpus)
         self._corpora = corpora = [(store, Manifest.read(store)) for store in map(Store, self.locations)]
         _check_alike(corpora)
         self.store, self.manifest = corpora[0]
-        self.camera = self.manifest.camera
+        self.eye = tidy(eye)
+        self.camera = self.manifest.camera.through(self.eye, self.store)
+        """With only the eyes that are read."""
         self.splits = tuple(dict.fromkeys(shard.split for _, manifest in corpora for shard in manifest.shards))
         """The splits that the corpora have."""
         self._readers = [
@@ -63,6 +73,7 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         """Every clip's labels (N,), in rad, rad/s and m/s."""
         self.arrays: dict[str, tuple[tuple[int, ...], torch.dtype]] = {}
         """The shape and type of each array of an item."""
+        self._sources: dict[str, list[str]] = {}  # the stored arrays that make up each
         self.entries: dict[str, Tensor | np.ndarray] = {}
         """Every clip's value (N,) of each single number or word that was asked for."""
         self._choose([outputs] if isinstance(outputs, str) else list(outputs))
@@ -108,10 +119,12 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         """Decode one clip's arrays, or some of them. Threads may call this at once."""
         reader, number = self._find(index)
         chosen = list(names or self.arrays)
-        stored = [name for name in chosen if name in reader.arrays]
-        if len(stored) == len(chosen):
-            return reader.read(number, stored, checked=[] if names else [JSON])
+        sources = {name: parts for name in chosen if (parts := self._sources.get(name) or {name} & reader.arrays.keys())}
+        stored = list(chain.from_iterable(sources.values()))
+        if len(sources) == len(chosen):
+            return _joined(reader.read(number, stored, checked=[] if names else [JSON]), sources)
         found = reader.read(number, [JSON, *stored])
+        found |= _joined(found, sources)
         with reader.blaming(number):
             found |= self._lists(found[JSON], chosen)
             for name in chosen:
@@ -146,7 +159,14 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         stored = [name for name in outputs if name in OUTPUTS]
         for store, manifest in self._corpora:
             for name, array in manifest.chosen_arrays(store, stored).items():
-                self.arrays[name] = array.shape, getattr(torch, array.field.dtype)
+                eye, shape = name.rpartition(".")[0], array.shape
+                if eye and eye not in self.camera.eye_names:
+                    continue
+                item, parts = array.kind if eye == self.eye else name, [name]
+                if self.eye == ALL_EYES and array.kind == "rgb":
+                    item, parts = "rgb", [array_name(one, "rgb") for one in self.camera.eye_names]
+                    shape = *shape[:-1], 3 * len(parts)
+                self.arrays[item], self._sources[item] = (shape, getattr(torch, array.field.dtype)), parts
         if not (wanted := [name for name in outputs if name not in ("rgb", *stored)]):
             return
         first = self.info(0)
@@ -174,6 +194,11 @@ def locations(corpus: Corpora) -> list[str]:
     if not found:
         raise InputError("The list of corpora is empty. Name at least one.")
     return found
+
+
+def _joined(found: Mapping[str, np.ndarray], sources: Mapping[str, Iterable[str]]) -> dict[str, np.ndarray]:
+    parts = {name: [found[part] for part in names] for name, names in sources.items()}
+    return {name: np.concatenate(arrays, -1) if len(arrays) > 1 else arrays[0] for name, arrays in parts.items()}
 
 
 def _as_entry(column: np.ndarray) -> Tensor | np.ndarray:

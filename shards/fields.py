@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 
 import numpy as np
 
 from trajectories.camera import Camera
 from trajectories.errors import InputError, suggest
+from trajectories.simulator import array_name
 
 Codec = Literal["png", "jpg", "npy"]
 
@@ -32,6 +34,7 @@ FIELDS = {
     "flow": Field("float32", "npy", "(dx, dy) in pixels from frame k to k+1", channels=(2,), fewer_frames=1),
     "segmentation": Field("uint8", "png", "Class ids. The manifest names the classes", compressed=0.2),
 }
+RANGE = "Distance in metres along the ray through the pixel centre. Sky is +inf"
 OUTPUTS = tuple(name for name in FIELDS if name != "rgb")
 """The arrays that a corpus has only if its `outputs` name them."""
 
@@ -52,8 +55,9 @@ ENTRIES = {
     "fixation_gain": ("", "Only with fixation: the share of the turn that would hold the point still"),
     "in_saccade": ("", "Only with fixation: for each frame, whether a saccade comes within half a frame of it"),
     "fps": ("1/s", "Frame rate"),
-    "intrinsics": ("pixels", "The camera matrix, 3 x 3"),
+    "intrinsics": ("pixels", "Only for a pinhole: the camera matrix, 3 x 3"),
     "poses": ("m", "A camera-to-world matrix, 4 x 4, for each frame"),
+    "eyes": ("m", "Only with eyes: each one's own `poses`, under its name. The other entries are the head's"),
     "environment": ("", "The environment's name in the configuration"),
     "conditions": ("", "The hour, season and weather drawn for this clip"),
     "block": ("", "Only with factors: the number of the place that this clip shares with every other cell"),
@@ -105,8 +109,10 @@ def field_of(name: str, codec: Codec) -> Field:
 def clip_arrays(camera: Camera, outputs: Iterable[str] = (), codec: Codec = "png") -> dict[str, Array]:
     """The arrays of each clip of a corpus, by name."""
     arrays = {}
-    for name in ("rgb", *outputs):
-        field = field_of(name, codec)
+    for eye, kind in product(camera.eye_names or [None], ("rgb", *outputs)):
+        name, field = array_name(eye, kind), field_of(kind, codec)
+        if kind == "depth" and camera.lens.depth == "range":
+            field = replace(field, meaning=RANGE)
         shape = camera.frames - field.fewer_frames, camera.height, camera.width, *field.channels
         arrays[name] = Array(name, shape, field)
     return arrays
@@ -115,7 +121,7 @@ def clip_arrays(camera: Camera, outputs: Iterable[str] = (), codec: Codec = "png
 def clip_bytes(camera: Camera, outputs: Iterable[str] = (), codec: Codec = "png") -> int:
     """About how much room one clip takes in a shard, with its JSON and the tar's headers."""
     arrays = clip_arrays(camera, outputs, codec).values()
-    return round(sum(array.stored_bytes for array in arrays)) + 300 * camera.frames + 2500
+    return round(sum(array.stored_bytes for array in arrays)) + 300 * camera.frames * (1 + len(camera.eyes)) + 2500
 
 
 def check_outputs(outputs: Iterable[str]) -> None:

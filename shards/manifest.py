@@ -14,11 +14,13 @@ from shards.fields import OUTPUTS, Array, Codec, clip_arrays
 from shards.store import Store
 from trajectories.camera import Camera
 from trajectories.errors import InputError, suggest
+from trajectories.projections import Depth
 from trajectories.settings import explain, tidy
 from trajectories.simulator import CLASSES
 
 VERSION = "0.1.0"
-FORMAT = 1
+FORMATS = 1, 2
+"""A corpus has the lowest that describes it. Format 2 adds projections and eyes."""
 MANIFEST = "manifest.json"
 MAX_BYTES = 2**28  # 100,000 shards take about 50 MB
 EXTENSION = "extension.json"  # the manifest of the larger corpus, while a finished one is being extended
@@ -70,7 +72,7 @@ class Shard(BaseModel):
 
 
 class Manifest(BaseModel):
-    format: int = FORMAT
+    format: int = FORMATS[0]
     version: str = VERSION
     complete: bool = False
     config: dict[str, Any]
@@ -93,6 +95,17 @@ class Manifest(BaseModel):
             raise ValueError("clips should be a whole number")
         Camera.parse(config.get("camera", {}))
         return config
+
+    @model_validator(mode="after")
+    def _raise_format(self) -> Self:
+        self.format = max(self.format, FORMATS[not self.camera.plain])
+        return self
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def depth(self) -> Depth:
+        """How depth is measured."""
+        return self.camera.lens.depth
 
     @field_validator("shards")
     @classmethod
@@ -152,8 +165,10 @@ class Manifest(BaseModel):
     @classmethod
     def read(cls, store: Store, *, unfinished_ok: bool = False, name: str = MANIFEST) -> Self:
         table = _read_table(store, name)
-        if isinstance(table, dict) and (found := table.get("format", FORMAT)) != FORMAT:
-            raise InputError(f"{store} has format {found!r:.20}, and this simgen reads {FORMAT}. Upgrade simgen.")
+        if isinstance(table, dict) and (found := table.get("format", FORMATS[0])) not in FORMATS:
+            raise InputError(
+                f"{store} has format {found!r:.20}, and this simgen reads up to {FORMATS[-1]}. Upgrade simgen."
+            )
         try:
             manifest = cls.model_validate(table)
         except ValidationError as error:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
 
-from trajectories.errors import InputError
+from trajectories.errors import InputError, suggest
 from trajectories.projections import PROJECTIONS, Projection, ProjectionName
 from trajectories.rotations import CAMERA_TO_BODY, gaze_rotations
 from trajectories.settings import Settings, tidy
@@ -136,6 +136,16 @@ class Camera(Settings):
     @property
     def eye_names(self) -> tuple[str, ...]:
         return tuple(eye.name for eye in self.eyes)
+
+    def through(self, eye: str | None, owner: object) -> Self:
+        """The camera with only one named eye, or with all. `owner` is whose camera it is, for an error's words."""
+        if eye is not None and not self.eyes:
+            raise InputError(f"{owner} has no named eyes, so there is no eye {eye!r} to choose. Leave it out.")
+        if eye in (None, ALL_EYES):
+            return self
+        if eye not in self.eye_names:
+            raise InputError(f"{owner} has no eye {eye!r}. {suggest(str(eye), [*self.eye_names, ALL_EYES])}")
+        return self.model_copy(update={"eyes": (self.eyes[self.eye_names.index(eye)],)})
 
     def eye_poses(self, head: np.ndarray, fixation: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """`Eye.poses` of each named eye."""

@@ -53,6 +53,9 @@ def export_corpus(corpus: Location, out: Location, *, report: Report = lambda do
     """Write a corpus into a new folder in the authors' layout, and return its files. They appear once all are whole."""
     store, out = Store(corpus), Path(out).expanduser().resolve()
     manifest = Manifest.read(store)
+    if not manifest.camera.plain:
+        has = "named eyes" if manifest.camera.eyes else f"a {manifest.camera.projection} projection"
+        raise InputError(f"The authors' layout describes one pinhole camera, and {store} has {has}.")
     scratch = (out if out.is_dir() else out.parent) / f".{out.name}{PARTIAL}"  # on the disk that is to hold the files
     if out.exists() and (not out.is_dir() or any(path != scratch for path in out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder. Use a new folder.")
