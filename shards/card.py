@@ -37,7 +37,8 @@ _PAGE = Template("""\
 # Self-motion corpus
 
 $clips clips of $frames frames, ${width}x$height pixels, at $fps frames a second, with a horizontal field of view of
-$fov degrees.$optics Written by simgen $version in format $format, as plain WebDataset tars. `manifest.json` has each shard's
+$fov degrees.$optics
+Written by simgen $version in format $format, as plain WebDataset tars. `manifest.json` has each shard's
 checksum. `index.parquet` has a row for each clip, with its labels and conditions.
 
 | Split | Clips | Shards |

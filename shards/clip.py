@@ -42,12 +42,14 @@ class Clip:
     def eye(self, name: str) -> "Clip":
         """What one eye saw, with that eye's own `poses`. The labels stay the head's."""
         if name not in self.eye_names:
-            raise InputError(f"This clip has no eye {name!r}. {suggest(name, self.eye_names) if self.eye_names else ''}")
+            raise InputError(
+                f"This clip has no eye {name!r}. {suggest(name, self.eye_names) if self.eye_names else ''}"
+            )
         info = {key: value for key, value in with_omega(self.info).items() if key != "eyes"} | self.info["eyes"][name]
         arrays = {kind: self.arrays[key] for kind in FIELDS if (key := array_name(name, kind)) in self.arrays}
         return Clip(self.key, info, arrays)
 
-    def side_by_side(self, name: str = "rgb") -> np.ndarray | None:
+    def side_by_side(self, name: str = "rgb") -> Any:
         """An array with the clip's eyes in a row, in their order, or None if it lacks that array."""
         arrays = [self.arrays.get(array_name(eye, name)) for eye in self.eye_names or [None]]
         return None if arrays[0] is None else np.concatenate(arrays, axis=2)

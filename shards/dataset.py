@@ -119,7 +119,9 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         """Decode one clip's arrays, or some of them. Threads may call this at once."""
         reader, number = self._find(index)
         chosen = list(names or self.arrays)
-        sources = {name: parts for name in chosen if (parts := self._sources.get(name) or {name} & reader.arrays.keys())}
+        sources = {
+            name: parts for name in chosen if (parts := self._sources.get(name) or {name} & reader.arrays.keys())
+        }
         stored = list(chain.from_iterable(sources.values()))
         if len(sources) == len(chosen):
             return _joined(reader.read(number, stored, checked=[] if names else [JSON]), sources)

@@ -137,6 +137,11 @@ class Camera(Settings):
     def eye_names(self) -> tuple[str, ...]:
         return tuple(eye.name for eye in self.eyes)
 
+    @property
+    def spread(self) -> float:
+        """The metres from the head to the farthest eye."""
+        return max((math.hypot(*eye.position) for eye in self.eyes), default=0.0)
+
     def through(self, eye: str | None, owner: object) -> Self:
         """The camera with only one named eye, or with all. `owner` is whose camera it is, for an error's words."""
         if eye is not None and not self.eyes:

@@ -36,7 +36,9 @@ class Frame:
     @property
     def blank(self) -> bool:
         """Nearly black, or all of one colour."""
-        return bool(self.rgb.max() < DARKEST or np.abs(self.rgb - self.rgb[0, 0].astype(np.int16)).max() <= 1)
+        outside = np.isnan(self.depth)  # a fisheye's circle
+        shown = self.rgb[~outside] if outside.any() else self.rgb.reshape(-1, 3)
+        return bool(shown.max() < DARKEST or np.abs(shown - shown[0].astype(np.int16)).max() <= 1)
 
 
 class Rig:

@@ -1,14 +1,15 @@
 """A map as a scene: it answers questions about its shape from depth images."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trajectories.camera import Camera
 from trajectories.collision import BODY
 from trajectories.distributions import stream
+from trajectories.faces import faces_of
 from trajectories.trajectory import checked_coordinates, checked_poses, checked_rays
 from unreal_envs.capture import Rig
 from unreal_envs.clearance import clearance, in_room
@@ -22,9 +23,11 @@ EYE_HEIGHT = 1.5  # metres
 
 
 class MapScene:
-    def __init__(self, environment: MapSettings, ask: Callable[[Callable[[Rig], Any]], Any]) -> None:
+    def __init__(self, environment: MapSettings, camera: Camera, ask: Callable[[Callable[[Rig], Any]], Any]) -> None:
         """`ask` does a job with the instance's cameras, and does it again if the instance fails."""
-        self.environment, self._ask = environment, ask
+        self.environment, self.camera, self._ask = environment, camera, ask
+        self._body = environment.collision.near * BODY + camera.spread  # about the head, it holds every eye's
+        self._reach = environment.collision.reach(camera) + camera.spread
         self._indoors: bool | None = None
 
     def draw_spot(self, rng: np.random.Generator) -> np.ndarray | None:
@@ -49,25 +52,22 @@ class MapScene:
 
     def has_room(self, rig: Rig, poses: np.ndarray) -> bool:
         """The half of the collision rule that a clip's own depth does not show."""
-        return self._clearance(rig, poses) > self.environment.collision.near * BODY
+        return self._clearance(rig, poses) > self._body
 
     def _is_clear(self, rig: Rig, poses: np.ndarray) -> bool:
         collision, clear = self.environment.collision, self._clearance(rig, poses)
-        if clear <= collision.near * BODY:
+        if clear <= self._body:
             return False
-        return clear >= self._reach(rig) or not any(
-            collision.too_close(rig.depths(pose @ OPTICAL.T, FRONT)[0]) for pose in poses
-        )
+        eyes = np.concatenate([*self.camera.eye_poses(poses).values()] or [poses])
+        return clear >= self._reach or not any(collision.too_close(self._depth(rig, pose)) for pose in eyes)
+
+    def _depth(self, rig: Rig, eye: np.ndarray) -> np.ndarray:
+        faces = faces_of(self.camera)
+        depths = [rig.depths(pose @ OPTICAL.T, FRONT)[0] for pose in (faces.poses(eye) if faces else [eye])]
+        return faces.ranges(np.stack(depths)) if faces else depths[0]
 
     def _clearance(self, rig: Rig, poses: np.ndarray) -> float:
-        body = self.environment.collision.near * BODY
-        return clearance(rig, poses[:, :3, 3], body, self._reach(rig), lambda: self._is_indoors(rig))
-
-    def _reach(self, rig: Rig) -> float:
-        """Nothing farther from the eye can be too near in the central half of a frame."""
-        camera = rig.camera
-        corner = math.hypot(camera.width / 4 + 1, camera.height / 4 + 1, camera.focal) / camera.focal
-        return self.environment.collision.near * corner + 0.01
+        return clearance(rig, poses[:, :3, 3], self._body, self._reach, lambda: self._is_indoors(rig))
 
     def _is_indoors(self, rig: Rig) -> bool:
         """Whether most of the area to record in is within rooms, which are then what the user came for."""

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from trajectories.camera import Camera
 from trajectories.errors import InputError
+from trajectories.faces import pinhole_of
 from trajectories.settings import Settings
 from unreal_envs.gpus import visible_gpus
 from unreal_envs.protocol import DEFAULT_PORT, LOOPBACK, ImageType
@@ -100,7 +101,8 @@ def airsim_settings(
     camera: Camera, port: int = DEFAULT_PORT, gamma: float = 1.4, view_mode: str = "nodisplay", version: float = 1.2
 ) -> dict[str, Any]:
     """The content of a settings.json under which an instance can record for `camera`."""
-    size = {"Width": camera.width, "Height": camera.height, "FOV_Degrees": camera.fov_deg}
+    pinhole = pinhole_of(camera)
+    size = {"Width": pinhole.width, "Height": pinhole.height, "FOV_Degrees": pinhole.fov_deg}
     speeds = ("AutoExposureSpeed", "AutoExposureSpeedUp", "AutoExposureSpeedDown")  # Cosys-AirSim has the last two
     look = dict.fromkeys(speeds, 100) | {"MotionBlurAmount": 0}
     return {

@@ -1,18 +1,20 @@
 """Recording clips in AirSim, from an instance that is replaced whenever it hangs, dies or keeps sending bad images."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
 
 from trajectories.camera import Camera
 from trajectories.errors import InputError, RunError
+from trajectories.faces import faces_of, pinhole_of
 from trajectories.simulator import Footage
 from trajectories.trajectory import Trajectory
 from unreal_envs.attach import AttachedInstance
-from unreal_envs.capture import Rig
+from unreal_envs.capture import Frame, Rig
 from unreal_envs.checks import check_instance
 from unreal_envs.conditions import UTC_OFFSET
 from unreal_envs.launcher import LaunchedInstance
@@ -33,7 +35,7 @@ class AirSimSimulator:
     batch = 1
 
     def __init__(self, camera: Camera, worker: int = 0) -> None:
-        if camera.height > camera.width:
+        if camera.projection == "pinhole" and camera.height > camera.width:
             raise InputError("AirSim needs camera.width to be at least camera.height, or its field of view is unknown.")
         self.camera, self.worker = camera, worker
         self._held = ExitStack()
@@ -59,17 +61,18 @@ class AirSimSimulator:
         self.environment = environment
         if (key := environment.model_dump_json()) not in self._scenes:
             self._with_restarts(lambda rig: self._sky.check(rig))
-            self._scenes[key] = MapScene(environment, self._with_restarts)
+            self._scenes[key] = MapScene(environment, self.camera, self._with_restarts)
         self._scene = self._scenes[key]
         return self._scene
 
     def plan(
-        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = ()
+        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = (), fixation: np.ndarray | None = None
     ) -> Footage | None:
         """A shot is its own footage, since only its frames can show that they are too near something, or blank."""
         if 0 < self.environment.instance.restart_every <= self._clips:
             self.close()
-        return self._with_restarts(lambda rig: self._record(rig, trajectory.poses, conditions))
+        eyes = self.camera.eye_poses(trajectory.poses, fixation)
+        return self._with_restarts(lambda rig: self._record(rig, trajectory.poses, eyes, conditions))
 
     def film(self, shots: Sequence[Footage]) -> list[Footage]:
         return list(shots)
@@ -116,7 +119,7 @@ class AirSimSimulator:
             else LaunchedInstance(self.environment, self.camera, self.worker)
         )
         self._held.callback(instance.close)
-        rig = Rig(self._held.enter_context(closing(instance.connect())), self.camera, self.environment)
+        rig = Rig(self._held.enter_context(closing(instance.connect())), pinhole_of(self.camera), self.environment)
         check_instance(rig)
         self._rig, self._sky = rig, Sky(clock_shift=0)
         if isinstance(instance, AttachedInstance):
@@ -126,21 +129,39 @@ class AirSimSimulator:
                 self._sky.clock_shift = options.utc_offset - UTC_OFFSET
         return rig
 
-    def _record(self, rig: Rig, poses: np.ndarray, conditions: Mapping[str, Any]) -> Footage | None:
+    def _record(
+        self, rig: Rig, poses: np.ndarray, eyes: dict[str, np.ndarray], conditions: Mapping[str, Any]
+    ) -> Footage | None:
         if not self._scene.has_room(rig, poses):
             return None
         self._sky.show(rig, conditions)
-        settling, frames = self.environment.settle_frames, []
-        for pose in [*[poses[0]] * settling, *poses]:
-            frames.append(rig.frame(pose))
-            if self.environment.collision.too_close(frames[-1].depth):
+        frames = []
+        for frame in chain.from_iterable(self._frames(rig, own) for own in eyes.values() or [poses]):
+            if self.environment.collision.too_close(frame.depth):
                 return None
-            if len(frames) > settling and frames[-1].blank:
+            frames.append(frame)
+            if frame.blank:
                 self._count_blank()
                 return None
         self._clips, self._blank = self._clips + 1, 0
-        kept = frames[settling:]
-        return Footage(np.stack([frame.rgb for frame in kept]), np.stack([frame.depth for frame in kept]))
+        rgb, depth = np.stack([frame.rgb for frame in frames]), np.stack([frame.depth for frame in frames])
+        if eyes:
+            rgb, depth = (np.stack(np.split(array, len(eyes))) for array in (rgb, depth))
+        return Footage(rgb, depth, eyes=eyes)
+
+    def _frames(self, rig: Rig, poses: np.ndarray) -> Iterator[Frame]:
+        """One eye's. Each face is filmed as a clip of its own, so that Unreal never sees the camera jump."""
+        if not (faces := faces_of(self.camera)):
+            yield from self._take(rig, poses)
+            return
+        clips = [list(self._take(rig, own)) for own in faces.poses(poses).swapaxes(0, 1)]
+        for pose, *views in zip(poses, *clips, strict=True):
+            rgb, depth = np.stack([view.rgb for view in views]), np.stack([view.depth for view in views])
+            yield Frame(pose, faces.colours(rgb), faces.ranges(depth))
+
+    def _take(self, rig: Rig, poses: np.ndarray) -> Iterator[Frame]:
+        settling = self.environment.settle_frames
+        return islice(map(rig.frame, [*[poses[0]] * settling, *poses]), settling, None)
 
     def _count_blank(self) -> None:
         self._blank += 1

@@ -143,7 +143,7 @@ class ClipMaker:
             block, cell = divmod(planned.index, len(config.cells))
             info |= {"block": block, "factors": dict(config.cells[cell].levels)}
         arrays = footage.with_outputs(config.outputs, poses, config.camera).arrays
-        return Clip(clip_key(split, planned.index), info, {name: arrays[name] for name in ("rgb", *config.outputs)})
+        return Clip(clip_key(split, planned.index), info | footage.info, arrays)
 
 
 def _place_alike(motions: list[Motion], scene: Scene, rng: np.random.Generator, times: np.ndarray) -> list[Placement]:

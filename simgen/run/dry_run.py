@@ -50,9 +50,7 @@ class _Slope:
     def is_clear(self, poses: ArrayLike) -> bool:
         return True
 
-    def plan(
-        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = ()
-    ) -> Trajectory:
+    def plan(self, trajectory: Trajectory, *_: Any, **__: Any) -> Trajectory:
         return trajectory
 
     def film(self, shots: Sequence[Any]) -> list[Footage]:

@@ -16,6 +16,7 @@ from trajectories.camera import Camera
 from trajectories.faces import faces_of, pinhole_of
 from trajectories.simulator import OUTSIDE
 
+UNDRAWN = np.array([OUTSIDE, 0], np.uint8)  # the classes of the ids -2 and -1
 f32 = np.float32
 
 
@@ -95,9 +96,7 @@ class Renderer:
             part_of = np.append(np.maximum(items.owner + 1 - len(stretch.items.places), 0), 0)  # by pack
         if segmentation:
             packs = np.arange(len(items.owner)) + (items.spans[:, 0] - items.spans[:, 2] // LANES)[items.owner]
-            class_of = np.append(
-                stretch.world.classes.reshape(-1, LANES)[packs], np.array([OUTSIDE, 0], np.uint8)
-            )  # ids -2 and -1
+            class_of = np.append(stretch.world.classes.reshape(-1, LANES)[packs], UNDRAWN)
         for frame, views in enumerate(stretch.views[: len(stretch.path) - stretch.fade_out]):
             if moving:
                 moving.pose(items, frame)

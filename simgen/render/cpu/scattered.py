@@ -89,11 +89,8 @@ def _draw(
                 bottom = min((int(row[16 * LANES]) + 1) >> FINE, side - 1)
                 for band in range(top >> BAND, (bottom >> BAND) + 1):
                     for start in range(starts[band, left], starts[band, right + 1], LANES):
-                        x, y, before = (
-                            load(samples.x, start),
-                            load(samples.y, start),
-                            load(samples.inverse_depth, start),
-                        )
+                        x, y = load(samples.x, start), load(samples.y, start)
+                        before = load(samples.inverse_depth, start)
                         inside, inverse_depth = cover(edges, plane, row[12 * LANES], x, y)
                         wins = inside & (inverse_depth > before)
                         if not true_lanes(wins):
