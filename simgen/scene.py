@@ -124,7 +124,11 @@ class Scene:
         return scene
 
     def plan(
-        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = (), fixation: np.ndarray | None = None
+        self,
+        trajectory: Trajectory,
+        conditions: Mapping[str, Any],
+        block: Sequence[Trajectory] = (),
+        fixation: np.ndarray | None = None,
     ) -> Shot | None:
         """For the generator, whose poses and conditions need no checking: a shot, or None if it is not clear."""
         anchor = self._anchors.find(trajectory, block, self._camera)
@@ -151,7 +155,9 @@ class Scene:
         points = None if fixation is None else checked_coordinates(fixation, poses[:, :3, 3])[0]
         if points is not None and (points.ndim != 2 or not camera.eyes):
             raise InputError("fixation is a point (3,), or one for each pose (T, 3), and needs camera.eyes.")
-        return Shot(self.world, camera, Trajectory(camera.times_of(len(poses)), poses), drawn.draw(self.seed), None, points)
+        return Shot(
+            self.world, camera, Trajectory(camera.times_of(len(poses)), poses), drawn.draw(self.seed), None, points
+        )
 
     def _renderer(self, camera: Camera) -> Renderer:
         """Only the last is kept, as a large one holds hundreds of megabytes."""

@@ -43,7 +43,11 @@ class EmbeddedSimulator:
         return self.scene
 
     def plan(
-        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = (), fixation: np.ndarray | None = None
+        self,
+        trajectory: Trajectory,
+        conditions: Mapping[str, Any],
+        block: Sequence[Trajectory] = (),
+        fixation: np.ndarray | None = None,
     ) -> Shot | None:
         return self.scene.plan(trajectory, conditions, block, fixation)
 

@@ -154,7 +154,11 @@ class Simulator(Protocol):
         """Build the environment's world from a seed, or launch its map. Cheap if that is already done."""
 
     def plan(
-        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = (), fixation: np.ndarray | None = None
+        self,
+        trajectory: Trajectory,
+        conditions: Mapping[str, Any],
+        block: Sequence[Trajectory] = (),
+        fixation: np.ndarray | None = None,
     ) -> Any | None:
         """A shot of the entered world under drawn `Conditions`, or None on a collision. Only `film` looks inside it.
 

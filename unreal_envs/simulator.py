@@ -66,7 +66,11 @@ class AirSimSimulator:
         return self._scene
 
     def plan(
-        self, trajectory: Trajectory, conditions: Mapping[str, Any], block: Sequence[Trajectory] = (), fixation: np.ndarray | None = None
+        self,
+        trajectory: Trajectory,
+        conditions: Mapping[str, Any],
+        block: Sequence[Trajectory] = (),
+        fixation: np.ndarray | None = None,
     ) -> Footage | None:
         """A shot is its own footage, since only its frames can show that they are too near something, or blank."""
         if 0 < self.environment.instance.restart_every <= self._clips:

@@ -49,7 +49,9 @@ class Anchors:
         points = np.concatenate([one.positions for one in block if math.dist(_middle(one), middle) < SAME_PLACE])
         radius = min(float(np.linalg.norm(points - middle, axis=1).max()), REACH + SAME_PLACE)
         self._found.append(
-            Anchor(origin, radius, select(self.world.geometry, origin, np.zeros(3), radius + camera.spread, camera.focal))
+            Anchor(
+                origin, radius, select(self.world.geometry, origin, np.zeros(3), radius + camera.spread, camera.focal)
+            )
         )
         return self._found[-1]
 

@@ -126,7 +126,9 @@ class ClipMaker:
                 shots, trajectories = [], [placement.trajectory for placement in placements]
                 for placement, environment, drawn in zip(placements, environments, conditions, strict=False):
                     simulator.enter(environment, seed)
-                    if (shot := simulator.plan(placement.trajectory, drawn, trajectories, placement.fixation_points)) is None:
+                    if (
+                        shot := simulator.plan(placement.trajectory, drawn, trajectories, placement.fixation_points)
+                    ) is None:
                         break
                     shots.append(shot)
                 if len(shots) == len(cells):

@@ -1,6 +1,6 @@
 """The entries of a clip's JSON that no map decides. For AirSim they are all that can be drawn again alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
