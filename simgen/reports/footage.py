@@ -26,7 +26,7 @@ FINE = 4  # bits after the point, in the coordinates that OpenCV draws at
 def panels(clip: Clip, headings: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray, float | None]:
     """The frame numbers shown; panels (P, T, H, W, 3); and the flow, in pixels a frame, that has full colour.
 
-    `headings` (T, 3) are the directions of travel in each frame's own axes, or 0 for none. A panel has the eyes in a row.
+    `headings` (T, 3) are the directions of travel in each frame's own axes, or 0 for none. Eyes are in a row.
     """
     count, height, width, eyes = camera.frames, camera.height, camera.width, [*map(clip.eye, clip.eye_names)] or [clip]
     head = np.array(clip.info["poses"])[:, :3, :3]

@@ -265,7 +265,7 @@ def test_repairing_replaces_a_link_and_not_what_it_points_to(folder, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda table: table.update(format=2, shards="other"), "has format 2"),
+        (lambda table: table.update(format=3, shards="other"), "has format 3"),
         (lambda table: table["shards"].pop(), "unfinished, with 8 clips"),
         (lambda table: table["shards"].append(table["shards"][0]), "listed 2 times"),
         (lambda table: table["shards"][0].update(split="test"), "listed in the split test"),

@@ -26,7 +26,7 @@ def load(*assignments, **options):
         ("motoin.speed=1", "Did you mean 'motion'"),
         ("speed=1", "motion.speed"),
         ("fog=1", "environments.conditions.fog"),
-        ("camera.fov_deg=180", "camera.fov_deg: should be less than or equal to 170"),
+        ("camera.fov_deg=180", "camera: a pinhole.s fov_deg is at most 170"),
         ("camera.fps=nan", "camera.fps: should be a finite number"),
         ("motion.speed=nan", "motion.speed: expected a finite number"),
         ("motion.height=-1", "motion.height: must lie between"),
