@@ -25,6 +25,7 @@ class EmbeddedSimulator:
             self.painter = CudaPainter(camera)
         self.batch = self.painter.batch
         self._built: dict[tuple[int | None, str, str], Scene] = {}
+        self.scene: Scene
         self._entered: tuple[Any, int] = None, 0
 
     def enter(self, environment: Any, seed: int) -> Scene:

@@ -50,7 +50,7 @@ def _agree(labels: Mapping[str, float], trajectory: Trajectory) -> bool:
     steps = np.diff(trajectory.positions[max(len(trajectory) // 2 - 2, 0) :][:4], axis=0)
     bend = math.atan2(np.linalg.norm(np.cross(steps[0], steps[-1])), steps[0] @ steps[-1])
     turn = max(abs(labels[name]) for name in rates) * 2 * (trajectory.times[1] - trajectory.times[0])
-    pairs = [
+    pairs: list[Any] = [
         (_velocity(labels), _velocity(measured)),
         ([labels[name] for name in rates], [measured[name] for name in rates]),
     ]

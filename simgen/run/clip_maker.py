@@ -69,7 +69,7 @@ class Tally:
 
 
 class _Planned(NamedTuple):
-    index: int
+    number: int
     environment: Environment
     placement: Placement
     conditions: Mapping[str, Any]
@@ -142,10 +142,10 @@ class ClipMaker:
         config, poses = self.config, planned.placement.trajectory.poses
         info = describe(planned.placement.labels, config.camera, poses, planned.environment.name, planned.conditions)
         if config.factors:
-            block, cell = divmod(planned.index, len(config.cells))
+            block, cell = divmod(planned.number, len(config.cells))
             info |= {"block": block, "factors": dict(config.cells[cell].levels)}
         arrays = footage.with_outputs(config.outputs, poses, config.camera).arrays
-        return Clip(clip_key(split, planned.index), info | footage.info, arrays)
+        return Clip(clip_key(split, planned.number), info | footage.info, arrays)
 
 
 def _place_alike(motions: list[Motion], scene: Scene, rng: np.random.Generator, times: np.ndarray) -> list[Placement]:
