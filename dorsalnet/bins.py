@@ -11,6 +11,7 @@ TARGETS = ("heading_pitch", "heading_yaw", "pitch_rate", "yaw_rate", "speed")
 """In the order of the logits. Units are rad, rad/s and m/s."""
 HEADINGS = ("heading_pitch", "heading_yaw")
 COUNT = 72
+COVERAGE = 0.9  # the share of labels that an interval should hold
 MIN_USED = 6  # labels that span fewer of the paper's bins get finer ones
 MARGIN = 0.1  # of the labels' span, left free at each end for labels not yet seen
 
@@ -99,6 +100,19 @@ class Bins(BaseModel, frozen=True, allow_inf_nan=False):
             # The small term keeps the gradient finite for a uniform distribution, whose mean has no direction.
             return torch.atan2(probabilities @ centres.sin(), probabilities @ centres.cos() + 1e-6)
         return turned_near(probabilities @ centres) if self.circular else probabilities @ centres
+
+    def interval(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
+        """The ends (B,) of the central 90% of distributions (B, 72). An angle's lie about its `mean`, even past pi."""
+        mean = self.mean(probabilities)
+        gaps = self.centres(probabilities.device).to(mean.dtype) - mean[:, None]
+        gaps, order = (turned_near(gaps) if self.circular else gaps).sort(1)
+        chances = probabilities.gather(1, order)
+        totals, ends = chances.cumsum(1), []
+        for share in (1 - COVERAGE) / 2, (1 + COVERAGE) / 2:
+            at = (totals < share).sum(1, keepdim=True).clamp(max=COUNT - 1)
+            beyond = (totals.gather(1, at) - share) / chances.gather(1, at)
+            ends.append(mean + (gaps.gather(1, at) + (0.5 - beyond) * self.width)[:, 0])
+        return ends[0], ends[1]
 
     def _places(self, values: Tensor) -> Tensor:
         """Values in units of a bin's width."""

@@ -38,13 +38,23 @@ def centre(net: nn.Module, x: Tensor, branch_dropout: float = 0.0, *, crop: bool
     is computed, so that batch norm sees them all. With `whole`, all of the middle frame is returned.
     """
     if isinstance(net, DorsalNet) and unchanged(net):
-        return _cropped(net, x, branch_dropout, crop, whole)
+        return _cropped(net, x, _wanted(_last_size(x), whole), branch_dropout, crop).squeeze(2)
     with ExitStack() as hooks:
         for block in net.modules():
             if branch_dropout and isinstance(block, Block):
                 hooks.enter_context(block.c_bn.register_forward_hook(lambda _, __, y: _drop(y, branch_dropout)))
         layer = net(x)["layer5"]
     return _cut(layer, _wanted(layer.shape[2:], whole)).squeeze(2)
+
+
+def along(net: DorsalNet, x: Tensor) -> Tensor:
+    """The frames (T - 8, 32, h, w) of `layer5` that meet no padding in time, for one clip and an unchanged network."""
+    frames, height, width = _last_size(x)
+    return _cropped(net, x, [(FRAMES // 2, frames - FRAMES // 2), (0, height), (0, width)])[0].transpose(0, 1)
+
+
+def _last_size(x: Tensor) -> tuple[int, int, int]:
+    return x.shape[2], (x.shape[3] + 3) // 4, (x.shape[4] + 3) // 4
 
 
 def _wanted(size: Sequence[int], whole: bool) -> Window:
@@ -56,11 +66,10 @@ def _drop(branch: Tensor, chance: float) -> Tensor:
     return branch * F.dropout(branch.new_ones(len(branch), 1, 1, 1, 1), chance) if chance else branch
 
 
-def _cropped(net: DorsalNet, x: Tensor, branch_dropout: float, crop: bool, whole: bool) -> Tensor:
+def _cropped(net: DorsalNet, x: Tensor, wanted: Window, branch_dropout: float = 0.0, crop: bool = True) -> Tensor:
     size = frames, height, width = x.shape[2:]
     stem_size = frames, (height + 1) // 2, (width + 1) // 2
-    block_size = frames, (height + 3) // 4, (width + 3) // 4
-    wanted = _wanted(block_size, whole)
+    block_size = _last_size(x)
     last = wanted if crop else [(0, n) for n in block_size]
 
     blocks, reaches = cast(Sequence[Block], net.blocks), [Reach(last, [])]
@@ -68,6 +77,7 @@ def _cropped(net: DorsalNet, x: Tensor, branch_dropout: float, crop: bool, whole
         reaches.insert(0, _reach(reaches[0].window, (block.a.kernel_size[0], 3, 3), (1, 1, 1), block_size))
     pool = _reach(reaches[0].window, (1, 3, 3), (1, 2, 2), stem_size)
     weight = net.conv.weight[:, :, 2:3] if frames == 1 else net.conv.weight  # the other taps would meet only padding
+    weight = weight.sum(1, keepdim=True) if x.shape[1] == 1 else weight  # grey stands for three equal channels
     stem = _reach(pool.window, weight.shape[2:], (1, 2, 2), size)
 
     x = net.bn(_stem(_pad(_cut(x, stem.window), stem.padding), weight))
@@ -75,7 +85,7 @@ def _cropped(net: DorsalNet, x: Tensor, branch_dropout: float, crop: bool, whole
     for block, reach, after in zip(blocks, reaches, reaches[1:], strict=False):
         branch = _drop(_branch(block, x, reach.padding), branch_dropout)
         x = F.relu(block.skip(_cut(x, after.window, reach.window)) + branch)
-    return _cut(x, wanted, last).squeeze(2)
+    return _cut(x, wanted, last)
 
 
 def middle_frames(clips: Tensor, count: int = FRAMES) -> Tensor:

@@ -4,18 +4,19 @@ import copy
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import chain
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 from torch import Tensor, nn
 
-from dorsalnet import colour
+from dorsalnet import camera_head, colour, pyramid
 from dorsalnet.backbone import Backbone
 from dorsalnet.bins import TARGETS, Bins
-from dorsalnet.centre import centre, middle_frames
-from dorsalnet.changes import unchanged
+from dorsalnet.camera_head import CameraHead
+from dorsalnet.centre import along, centre, middle_frames
+from dorsalnet.changes import hooked, unchanged
 from dorsalnet.custom import CustomBackbone, is_custom, submodule
 from dorsalnet.heads import HEADS
 from dorsalnet.lesions import Lesion
@@ -28,9 +29,10 @@ Clips = Tensor | np.ndarray
 """RGB (B, T, H, W, 3): uint8, or floats from 0 to 255."""
 
 BACKBONES: dict[str, type[Backbone]] = {"dorsalnet": DorsalNet, "resnet18": ResNet18}
-Colour = Literal["rgb", "lightness", "sobel"]
+Colour = Literal["rgb", "lightness", "sobel", "contrast"]
 SPEC_KEY = "dorsalnet"  # in the metadata of a file or a state dict
 MAX_TARGETS = 100
+WINDOWS_AT_ONCE = 16
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -52,7 +54,7 @@ class Spec(Checked, frozen=True):
     """What the pixels are turned into before the backbone sees them."""
     classes: int = Field(0, ge=0, le=100_000)
     """The classifier's outputs, if there is one."""
-    head: Literal["mean", "spatial"] | None = "mean"
+    head: Literal["mean", "spatial", "camera"] | None = "mean"
     bins: dict[str, Bins] = Field(
         {target: Bins.paper(target) for target in TARGETS}, min_length=1, max_length=MAX_TARGETS
     )
@@ -61,6 +63,8 @@ class Spec(Checked, frozen=True):
     std: float = Field(75.0, gt=0)
     fps: float = Field(30.0, gt=0)
     fov_deg: float = Field(120.0, gt=0)
+    fov_range_deg: tuple[float, float] | None = None
+    """The lenses that the head "camera" was trained on. `fov_deg` is the one that it takes clips to have."""
     width: int = Field(112, gt=0)
     height: int = Field(112, gt=0)
     frames: int = Field(10, gt=0)
@@ -73,9 +77,31 @@ class Spec(Checked, frozen=True):
     def _order_bins(cls, bins: dict[str, Bins]) -> dict[str, Bins]:
         return {target: bins[target] for target in (*TARGETS, *bins) if target in bins}
 
+    @model_validator(mode="after")
+    def _check_camera_head(self) -> Self:
+        needed = "dorsalnet", "contrast", camera_head.TARGETS, pyramid.WIDTH, pyramid.HEIGHT
+        if self.head == "camera" and (self.backbone, self.colour, (*self.bins,), self.width, self.height) != needed:
+            raise ValueError(f"the head 'camera' needs backbone, colour, bins, width and height to be {needed}")
+        if (self.head == "camera") != bool(self.fov_range_deg):
+            raise ValueError("fov_range_deg and the head 'camera' need each other")
+        return self
+
+    @property
+    def fill(self) -> int:
+        """The grey level to give pixels that a narrower lens does not see."""
+        return min(max(round(self.mean), 0), 255)
+
     def as_json(self) -> str:
-        """Without lesions it is as 0.1.0 reads it."""
-        return self.model_dump_json(exclude=None if self.lesions else {"lesions"})
+        """Without lesions or a range of lenses it is as 0.1.0 reads it."""
+        return self.model_dump_json(exclude={key for key in ("lesions", "fov_range_deg") if not getattr(self, key)})
+
+
+class Estimate(NamedTuple):
+    """A target's value (B,), and the ends of its 90% interval. Those of a heading may lie beyond pi."""
+
+    value: Tensor
+    low: Tensor
+    high: Tensor
 
 
 class Model(nn.Module):
@@ -94,12 +120,30 @@ class Model(nn.Module):
             self.backbone = BACKBONES[spec.backbone]()
         else:
             self.backbone = CustomBackbone(spec.backbone, spec.mean, spec.std, (spec.frames, spec.height, spec.width))
-        self.head = HEADS[spec.head](self.backbone.width, len(spec.bins)) if spec.head else None
+        self.head: nn.Module | None = None
+        if spec.head == "camera":
+            self.head = CameraHead(self.backbone.width, spec.fps)
+        elif spec.head:
+            self.head = HEADS[spec.head](self.backbone.width, len(spec.bins))
         self.classifier = nn.Linear(self.backbone.width, spec.classes) if spec.classes else None
         self._frozen: list[nn.Module] = []
         for one in spec.lesions:
             self.backbone.part(one.layer).register_forward_hook(one)
         self.eval()
+
+    def for_lens(self, fov_deg: float) -> Self:
+        """The model whose `fov_deg` is nearest to a lens's. It shares these weights.
+
+        That is this very model, unless it has a range of lenses.
+        """
+        if not self.spec.fov_range_deg:
+            return self
+        if not 0 < fov_deg <= 360:
+            raise InputError(f"A field of view is above 0 and at most 360 degrees, not {fov_deg}.")
+        model, (low, high) = copy.copy(self), self.spec.fov_range_deg
+        model.fov_deg = float(min(max(fov_deg, low), high))
+        model.spec = self.spec.model_copy(update={"fov_deg": model.fov_deg})
+        return model
 
     def freeze(self, *names: str) -> None:
         """Keep some layers as they are through training: their weights, and their batch-norm statistics."""
@@ -126,12 +170,20 @@ class Model(nn.Module):
             clips = clips[..., :1]  # one channel is quicker
         return self.backbone(self.normalise(clips), names)
 
-    def forward(self, clips: Clips) -> Tensor:
-        """Logits (B, 72 bins, targets)."""
+    def forward(self, clips: Clips, fov_deg: Tensor | None = None) -> Tensor:
+        """Logits (B, 72 bins, targets). The head "camera" gives estimates and half of their intervals (B, 2, targets).
+
+        For that head alone, `fov_deg` (B,) can give each clip a lens of its own.
+        """
         if self.head is None:
             raise InputError(
                 "These weights have no head, so they predict nothing. Use their layers, or a linear probe."
             )
+        if self.spec.head == "camera":
+            layer = self.read(self._pyramid(self.middle(self._checked(clips))), whole=True)
+            return self.head(layer, self._lenses(layer) if fov_deg is None else fov_deg.to(layer.device))
+        if fov_deg is not None:
+            raise InputError(f"This model knows one lens, of {self.fov_deg:g} degrees, so it takes no fov_deg.")
         return self.head(self.last_layer(clips))
 
     def last_layer(self, clips: Clips, *, whole: bool = False) -> Tensor:
@@ -164,8 +216,46 @@ class Model(nn.Module):
         with torch.set_grad_enabled(torch.is_grad_enabled() and isinstance(clips, Tensor) and clips.requires_grad):
             return self.decode(self(clips))
 
+    def estimate(self, clips: Clips) -> dict[str, Estimate]:
+        """What `predict` gives, with each target's 90% interval."""
+        with torch.set_grad_enabled(torch.is_grad_enabled() and isinstance(clips, Tensor) and clips.requires_grad):
+            return self.intervals(self(clips))
+
+    @torch.no_grad()
+    def estimate_along(self, video: Clips) -> dict[str, Estimate]:
+        """`estimate` for every run of `frames` frames in a video (T, H, W, 3). Memory grows with T."""
+        clip = self._checked(video[None])
+        if clip.shape[1] < self.frames:
+            raise InputError(f"The model reads {self.frames} frames at once, and this video has {clip.shape[1]}.")
+        shared = self.spec.head == "camera" and self.frames == self.backbone.reach and not self.training
+        if shared and not hooked(self) and unchanged(self.backbone):  # each frame's layers serve all its windows
+            assert self.head is not None
+            layer = along(cast(DorsalNet, self.backbone), self._pyramid(clip))
+            return self.intervals(self.head(layer, self._lenses(layer)))
+        windows = clip[0].unfold(0, self.frames, 1).movedim(4, 1)
+        return self.intervals(torch.cat([self(some) for some in windows.split(WINDOWS_AT_ONCE)]))
+
+    def intervals(self, outputs: Tensor) -> dict[str, Estimate]:
+        """`estimate`, from what calling the model gave."""
+        values, found = self.decode(outputs), {}
+        for (target, bins), column in zip(self.spec.bins.items(), outputs.unbind(2), strict=True):
+            if self.spec.head == "camera":
+                low, high = column[:, 0] - column[:, 1], column[:, 0] + column[:, 1]
+            else:
+                low, high = bins.interval(column.softmax(1))
+            if self.spec.flipped_pitch and target == "heading_pitch":
+                low, high = -high, -low
+            found[target] = Estimate(values[target], low, high)
+        return found
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        """What calling the model gave, as logits (B, 72, targets) whatever the head."""
+        return camera_head.as_logits(outputs, self.spec.bins) if self.spec.head == "camera" else outputs
+
     def decode(self, logits: Tensor) -> dict[str, Tensor]:
-        """The mean of the distribution that the logits give each target."""
+        """Each target's estimate from what calling the model gave: of logits, the mean of their distribution."""
+        if self.spec.head == "camera":
+            return dict(zip(self.spec.bins, logits[:, 0].unbind(1), strict=True))
         chances = logits.softmax(1).unbind(2)
         means = {target: bins.mean(p) for (target, bins), p in zip(self.spec.bins.items(), chances, strict=True)}
         return self.switch_convention(means)
@@ -177,13 +267,25 @@ class Model(nn.Module):
 
     def normalise(self, clips: Tensor) -> Tensor:
         """The backbone's input (B, 3, T, H, W), on its device."""
-        weight = next(chain(self.backbone.parameters(), self.backbone.buffers()))
-        x = clips.to(weight.device).to(weight.dtype, copy=True)
+        x = self._as_floats(clips)
+        if self.spec.colour == "contrast":
+            return pyramid.contrast(pyramid.grey(x))[..., None].repeat(1, 1, 1, 1, 3).permute(0, 4, 1, 2, 3)
         if self.spec.colour == "lightness":
             x = (colour.lightness(x)[..., None] - 50).repeat(1, 1, 1, 1, 3).mul_(2.55)
         else:
             x = colour.sobel(x) if self.spec.colour == "sobel" else x.sub_(self.spec.mean)
         return x.permute(0, 4, 1, 2, 3).div_(self.spec.std)
+
+    def _as_floats(self, clips: Tensor) -> Tensor:
+        weight = next(chain(self.backbone.parameters(), self.backbone.buffers()))
+        return clips.to(weight.device).to(weight.dtype, copy=True)
+
+    def _pyramid(self, clips: Tensor) -> Tensor:
+        x = pyramid.pyramid(pyramid.grey(self._as_floats(clips)))
+        return x if unchanged(self.backbone) else x.expand(-1, 3, -1, -1, -1)
+
+    def _lenses(self, layer: Tensor) -> Tensor:
+        return torch.full((len(layer),), self.fov_deg, device=layer.device)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         """A state dict carries the `Spec` in its metadata, since the weights do not say what the logits mean."""

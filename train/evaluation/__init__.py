@@ -53,7 +53,7 @@ def evaluate(
         for batch in batches:
             logits = model(batch["rgb"])
             estimates = torch.stack(list(model.decode(logits).values()), 1)
-            losses = cross_entropy(logits, bins, model.switch_convention(batch))
+            losses = cross_entropy(model.logits(logits), bins, model.switch_convention(batch))
             scores[batch["index"]] = torch.stack([estimates, losses], 1)
             if watch:
                 watch(batches.clips_done, len(dataset), "")
