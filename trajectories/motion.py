@@ -3,7 +3,6 @@
 import math
 import pathlib
 from collections.abc import Collection, Mapping
-from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -96,6 +95,7 @@ class MotionSettings(Drawn):
     recording: RecordingSettings = RecordingSettings()
 
     _path: Path = PrivateAttr()
+    _unused: dict[str, str] = PrivateAttr()
 
     @model_validator(mode="wrap")
     @classmethod
@@ -107,6 +107,7 @@ class MotionSettings(Drawn):
         settings._path = path = settings._open_path()
         if table.get("sha256", path.sha256) != path.sha256:
             raise ValueError(f"{path.name} has changed: its sha256 is not the one given")
+        settings._unused = settings._unused_keys()
         settings._check_keys_are_used()
         vars(settings).update(path=path.name)
         if isinstance(path, PythonPath):
@@ -126,7 +127,7 @@ class MotionSettings(Drawn):
         return unused
 
     def _check_keys_are_used(self) -> None:
-        unused = self._unused_keys()
+        unused = self._unused
         if given := [key for key in type(self).model_fields if key in self.model_fields_set and key in unused]:
             cause = unused[given[0]]
             keys = [key for key in given if unused[key] == cause]
@@ -166,8 +167,7 @@ class MotionSettings(Drawn):
 
     @model_serializer(mode="wrap")
     def _dump_used_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        unused = self._unused_keys()
-        used = {key: value for key, value in dump(self).items() if key not in unused}
+        used = {key: value for key, value in dump(self).items() if key not in self._unused}
         return used | ({"sha256": self._path.sha256} if self._path.sha256 else {})
 
     def sample(self, seed: int = 0, split: str = "train", index: int = 0, dropped: int = 0) -> Motion:
@@ -180,12 +180,11 @@ class MotionSettings(Drawn):
         """What aims the eye, or None if it turns with the head."""
         if self.gaze == "turn":
             return None
-        values = partial(self._values, GAZE_KEYS[self.gaze])
-        return Gaze(values(*draw.names), draw, values)
+        return Gaze(self._values(GAZE_KEYS[self.gaze], *draw.names), draw, self._values)
 
     def _values(self, keys: Collection[str], *names: int | str) -> dict[str, float]:
         """In SI units, and named without `_deg`. A rate or an angle that the gaze replaces is 0."""
-        unused = self._unused_keys() if self.gaze != "turn" else {}
+        unused = self._unused
         values = self.draw(*names, keys=set(keys) - unused.keys()) | {key: 0.0 for key in keys if key in unused}
         return {
             key.removesuffix("_deg"): math.radians(value) if key.endswith("_deg") else value

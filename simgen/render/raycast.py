@@ -1,5 +1,6 @@
 """Single rays against a world at its finest detail. A ray is a view of one sample, so it hits what a camera shows."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from simgen.render.lanes import LANES, true_lanes
 from simgen.render.layout import CENTRE, CUT_OUT, RADIUS, Geometry
 from simgen.render.shading import corner, kind_of
 from simgen.render.triangles import FAR_OUT, cover, set_up, uncut
-from simgen.render.vectors import affine, compose, move, triple
+from simgen.render.vectors import affine, compose, cross, dot, move, scale, triple
 
 FINEST = np.float32(1e-6)  # metres: a sample so narrow reads a cut-out texture at its full size
 f32 = np.float32
@@ -19,15 +20,28 @@ f32 = np.float32
 
 def raycast(geometry: Geometry, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """The distances (n,) along rays with unit directions (n, 3), or +inf."""
-    across = np.cross(directions, np.eye(3)[np.abs(directions).argmin(axis=1)])
-    across /= np.linalg.norm(across, axis=1, keepdims=True)
-    turns = np.stack([across, np.cross(directions, across), directions], axis=1)
-    views = np.concatenate([turns, -turns @ origins[..., None]], axis=2).reshape(-1, 12).astype(f32)
+    views = np.empty((len(origins), 12), f32)
+    _aim(np.array(origins, float, order="C"), np.array(directions, float, order="C"), views)
     inverse_depths = np.empty(len(views), f32)
     spheres = np.ascontiguousarray(geometry.instances[:, CENTRE : RADIUS + 1])
     _cast(geometry, spheres, views, inverse_depths)
     with np.errstate(divide="ignore"):
         return 1 / inverse_depths.astype(float)
+
+
+@kernel
+def _aim(origins: np.ndarray, directions: np.ndarray, views: np.ndarray) -> None:
+    """A view along each ray. In NumPy this would take longer than casting one."""
+    for ray in range(len(views)):
+        origin, along = triple(origins[ray], 0), triple(directions[ray], 0)
+        x, y, z = abs(along[0]), abs(along[1]), abs(along[2])
+        least = 0 if x <= min(y, z) else 1 if y <= z else 2
+        across = cross(along, (1.0 * (least == 0), 1.0 * (least == 1), 1.0 * (least == 2)))
+        across = scale(across, 1 / math.sqrt(dot(across, across)))
+        for row, axis in enumerate((across, cross(along, across), along)):
+            for column in range(3):
+                views[ray, 4 * row + column] = axis[column]
+            views[ray, 4 * row + 3] = -dot(axis, origin)
 
 
 @kernel

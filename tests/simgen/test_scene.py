@@ -125,7 +125,7 @@ def test_a_python_path_is_labelled_from_its_poses_and_named_by_its_hash(tmp_path
         labels = [clip.info[name] for name in ("speed", "yaw_rate", "omega_y", "heading_yaw", "height")]
         assert labels == pytest.approx([1, 0.25, 0.25, 0, 1.2], abs=1e-4)
     manifest = simgen.generate(tmp_path / "out", tmp_path / "config.toml", workers=1, progress=False, **options)
-    assert manifest.config["motion"].keys() == {"path", "parameters", "sha256"}
+    assert manifest.config["motion"].keys() == {"path", "gaze", "parameters", "sha256"}
     assert manifest.config["motion"]["path"] == "circle.py"
 
 

@@ -9,7 +9,7 @@ from simgen.worlds.mesh import Material
 from simgen.worlds.shapes import sheet
 from simgen.worlds.world import World
 from trajectories.camera import Camera
-from trajectories.gaze.aim import track
+from trajectories.gaze.aim import Head, track
 from trajectories.labels import LABELS, OMEGA, measure_labels
 from trajectories.motion import MotionSettings
 from trajectories.rotations import gaze_rotations
@@ -96,7 +96,7 @@ def test_a_point_is_drawn_by_direction_or_by_distance(plain):
 def test_the_eye_can_follow_a_moving_point():
     head = Trajectory.of(TIMES, gaze_rotations(TIMES, 0), np.outer(TIMES, [1, 0, 0]))
     points = np.outer(TIMES, [0, 3, 1]) + np.array([4, 0, 0])
-    np.testing.assert_allclose(np.cross(track(head, points), points - head.positions), 0, atol=1e-12)
+    np.testing.assert_allclose(np.cross(track(Head.of(head), points), points - head.positions), 0, atol=1e-12)
 
 
 @pytest.mark.parametrize("scale", [1, 2])

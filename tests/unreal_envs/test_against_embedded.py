@@ -108,8 +108,9 @@ def test_no_path_is_kept_that_the_geometry_rejects_and_few_others_are_lost(scene
         LOOP,
         ASKING,
         NODDING,
+        {"path": "walk", "gaze": "saccade", "fixation_distance": 4, "speed": 1},
     ],
-    ids=["roll", "curve", "somersault", "loop", "asking", "recorded"],
+    ids=["roll", "curve", "somersault", "loop", "asking", "recorded", "walk"],
 )
 def test_every_kind_of_path_records_the_worlds_own_frames(tmp_path, served, world, motion):
     if isinstance(motion, str):
@@ -126,6 +127,17 @@ def test_every_kind_of_path_records_the_worlds_own_frames(tmp_path, served, worl
         assert world.is_clear(poses, CAMERA)
         assert (np.abs(clip.rgb.astype(int) - np.concatenate([one.rgb for one in truth])) <= 1).mean() > 0.999
         assert np.isclose(clip.depth, np.where(depth > 1000, np.inf, depth), rtol=1e-3).mean() > 0.999
+
+
+def test_a_walker_keeps_its_height_and_fixates_the_worlds_own_surfaces(scene, world):
+    motion = MotionSettings.parse({"path": "walk", "gaze": "fixate", "gait": 0, "height": 1.6, "gaze_pitch_deg": -25})
+    placed = [
+        one for index in range(12) if (one := motion.sample(index).place(scene, stream(index), CAMERA.times[4:8]))
+    ]
+    eyes, points = np.array([(one.trajectory.positions[0], one.fixation_points[0]) for one in placed]).swapaxes(0, 1)
+    assert len(placed) > 5
+    assert np.median(np.abs(-eyes[:, 2] - world.ground(*eyes[:, :2].T) - 1.6)) < 0.02
+    assert np.median(np.abs(world.raycast(eyes, points - eyes) / np.linalg.norm(points - eyes, axis=1) - 1)) < 0.005
 
 
 def test_a_wrong_question_is_refused_before_it_reaches_the_instance(scene):

@@ -5,22 +5,22 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from trajectories.rotations import gaze_angles, gaze_rotations
+from trajectories.gaze.aim import Head, sight
 from trajectories.simulator import Scene
 
 SAME_SURFACE = 0.01  # of a point's distance. AirSim's depth has three digits
 DOWN = np.array([0.0, 0, 1])
 
 
-def choose_point(scene: Scene, head: np.ndarray, values: Mapping[str, float]) -> np.ndarray | None:
-    """The point that some drawn values name from a head's pose (4, 4), or None if that is sky or hidden."""
-    eye, (yaw, pitch, _) = head[:3, 3], gaze_angles(head[:3, :3])
+def choose_point(scene: Scene, head: Head, time: float, values: Mapping[str, float]) -> np.ndarray | None:
+    """The point that some drawn values name from the head at some time, or None if that is sky or hidden."""
+    _, (eye,), ((yaw,), (pitch,), _) = head.at(np.array([time]))
     yaw = yaw + values["fixation_yaw"]
     if distance := values["fixation_distance"]:
         return _ground_point(scene, eye, eye[:2] + distance * np.array([math.cos(yaw), math.sin(yaw)]))
-    sight = gaze_rotations(yaw, pitch + values["fixation_pitch"])[:, 2]
-    reach = scene.raycast(eye, sight)
-    return eye + reach * sight if np.isfinite(reach) else None
+    direction = sight(yaw, pitch + values["fixation_pitch"])
+    reach = scene.raycast(eye, direction)
+    return eye + reach * direction if np.isfinite(reach) else None
 
 
 def is_visible(scene: Scene, eyes: np.ndarray, point: np.ndarray) -> bool:

@@ -40,7 +40,8 @@ class Placement(NamedTuple):
         if 0 in path.times:
             return path
         at, middle = np.searchsorted(path.times, 0), path.at(0).poses[0] if self.middle is None else self.middle
-        return Trajectory(np.insert(path.times, at, 0), np.insert(path.poses, at, middle, axis=0))
+        times, poses = (path.times[:at], [0], path.times[at:]), (path.poses[:at], [middle], path.poses[at:])
+        return Trajectory(np.concatenate(times), np.concatenate(poses))
 
     @property
     def labels(self) -> dict[str, Any]:
