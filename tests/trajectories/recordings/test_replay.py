@@ -54,7 +54,7 @@ def relative(poses):
 def test_a_window_has_the_relative_poses_and_the_tilt_of_the_file(tmp_path, rate, tolerance):
     config = load(save(tmp_path / "walk.txt", np.arange(10 * rate) / rate, EPOCH))
     for index in range(10):
-        path, known = placed(config, "train", index)
+        path, known, *_ = placed(config, "train", index)
         truth = circle(known["recording_start"] - EPOCH + np.arange(10) / 30)
         np.testing.assert_allclose(relative(path.poses), relative(truth.poses), atol=tolerance)
         np.testing.assert_allclose(path.rotations[:, 2], truth.rotations[:, 2], atol=tolerance)
