@@ -20,7 +20,8 @@ from trajectories.simulator import CLASSES
 
 VERSION = "0.1.0"
 FORMATS = 1, 2
-"""A corpus has the lowest that describes it. Format 2 adds projections and eyes."""
+"""A corpus has the lowest that describes it. Format 2 adds projections, eyes, outputs and other kinds of motion."""
+FORMAT_1_OUTPUTS = {"depth", "flow", "segmentation"}
 MANIFEST = "manifest.json"
 MAX_BYTES = 2**28  # 100,000 shards take about 50 MB
 EXTENSION = "extension.json"  # the manifest of the larger corpus, while a finished one is being extended
@@ -93,12 +94,17 @@ class Manifest(BaseModel):
             raise ValueError(f"codec should be one of {', '.join(get_args(Codec))}")
         if not isinstance(config.get("clips", 0), int):
             raise ValueError("clips should be a whole number")
+        if not all(isinstance(config.get(key) or {}, dict) for key in ("motion", "factors")):
+            raise ValueError("motion and factors should be tables")
         Camera.parse(config.get("camera", {}))
         return config
 
     @model_validator(mode="after")
     def _raise_format(self) -> Self:
-        self.format = max(self.format, FORMATS[not self.camera.plain])
+        """A reader of format 1 rebuilds a clip's poses from its five labels, as its `export` does."""
+        glides = not self.labels_are_measured and self._motion_has(roll_deg=0, roll_rate_deg=0, curvature=0)
+        first = glides and self.camera.plain and FORMAT_1_OUTPUTS.issuperset(self.config.get("outputs", ()))
+        self.format = max(self.format, FORMATS[not first])
         return self
 
     @computed_field  # type: ignore[prop-decorator]
@@ -182,9 +188,12 @@ class Manifest(BaseModel):
     @property
     def labels_are_measured(self) -> bool:
         """Whether the labels come from each clip's poses, and not from the configured distributions."""
+        return not self._motion_has(path="straight", gaze="turn")
+
+    def _motion_has(self, **defaults: Any) -> bool:
+        """Whether some keys of `motion` have these values, or are left out, in every cell of the factors."""
         motion, factors = self.config.get("motion") or {}, self.config.get("factors") or {}
-        papers = {"path": "straight", "gaze": "turn"}
-        return any(factors.get(f"motion.{key}", [motion.get(key, one)]) != [one] for key, one in papers.items())
+        return all(factors.get(f"motion.{key}", [motion.get(key, one)]) == [one] for key, one in defaults.items())
 
     def sort(self) -> None:
         self.shards.sort(key=lambda shard: (SPLITS.index(shard.split), shard.name))

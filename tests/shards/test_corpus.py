@@ -271,6 +271,7 @@ def test_repairing_replaces_a_link_and_not_what_it_points_to(folder, tmp_path):
         (lambda table: table["shards"][0].update(split="test"), "listed in the split test"),
         (lambda table: table["config"].update(clips="ten"), "whole number"),
         (lambda table: table["config"].update(outputs=3), "outputs should be"),
+        (lambda table: table["config"].update(motion="fast"), "should be tables"),
         (lambda table: table["config"].update(camera={"width": 10**9}), "width"),
     ],
 )
