@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 
 class InputError(ValueError):
-    """A mistake that the user can mend. The message names the cause and the mend."""
+    """A mistake that the user can correct. The message names the cause and the remedy."""
 
     exit_code = 2
 

@@ -40,7 +40,7 @@ def generate(
     ] = None,
     assignments: Assignments = None,
 ) -> None:
-    """Make a corpus, or finish, mend or extend one.
+    """Make a corpus, or finish, repair or extend one.
 
     For example: simgen generate foggy --clips 2000 --world forest --set conditions.fog=0.5
 
