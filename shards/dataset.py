@@ -9,7 +9,6 @@ from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -19,6 +18,7 @@ from shards.index import join_tables
 from shards.manifest import Manifest, parse_split
 from shards.reader import ClipReader
 from shards.store import Location, Store
+from shards.table import Columns, as_array, clip_columns
 from trajectories.camera import ALL_EYES
 from trajectories.errors import InputError, suggest
 from trajectories.labels import LABELS, OMEGA, velocities
@@ -105,10 +105,11 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         """Every clip's value (N,) of a number or word such as "conditions.fog". Where it has none, NaN or ""."""
         if name not in self._table.column_names:
             raise InputError(f"The clips of {self.store} have no {name!r}. {suggest(name, self._table.column_names)}")
-        column = self._table[name]
-        if column.type == pa.string():
-            return column.fill_null("").to_numpy()
-        return (column.cast(pa.float64()) if column.null_count else column).to_numpy()
+        return as_array(self._table[name])
+
+    def columns(self) -> Columns:
+        """Every `column`, with each angle also in degrees, as `NAME_deg`."""
+        return clip_columns(self._table) | {"key": self.keys.astype(str)}
 
     def info(self, index: int) -> dict[str, Any]:
         """One clip's JSON."""

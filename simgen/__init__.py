@@ -13,6 +13,7 @@ _HOMES = {
     "Scene": "simgen.scene",
     "clips": "simgen.run.clip_maker",
     "export_corpus": "shards.hdf5",
+    "export_videos": "simgen.stimuli",
     "generate": "simgen.run.generation",
     "import_corpus": "shards.hdf5",
     "init": "simgen.config.template",

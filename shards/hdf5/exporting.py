@@ -3,32 +3,29 @@
 import json
 import logging
 import re
-import shutil
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from shards.clip import Clip
+from shards.exporting import Report, appearing_whole, in_threads, new_folder
 from shards.hdf5 import layout
 from shards.hdf5.blank import Shapes, create_blank
-from shards.hdf5.layout import COLUMNS, THREADS, Report, misfit, split_of, write_row
+from shards.hdf5.layout import COLUMNS, misfit, split_of, write_row
 from shards.hdf5.source import MAX_ROW_BYTES, Note
 from shards.manifest import SPLITS, Manifest, Split
 from shards.reader import ClipReader
 from shards.store import Location, Store
 from trajectories.camera import Camera
-from trajectories.errors import InputError, RunError
+from trajectories.errors import InputError
 
 FILE_ROWS = 3600
 MIXED, SURPLUS = "mixed", "surplus"
-PARTIAL = ".partial"
 SKY = 10_000.0  # metres, about as in the authors' files
 CONVENTION = (
     "The columns of /labels follow Mineault et al. (2021). At time t the eye is at (x, y, z) + t * speed * "
@@ -39,7 +36,6 @@ CONVENTION = (
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 Kind = tuple[Split, str]  # a split and an environment
 
 
@@ -51,14 +47,11 @@ class Plan:
 
 def export_corpus(corpus: Location, out: Location, *, report: Report = lambda done, total: None) -> list[Path]:
     """Write a corpus into a new folder in the authors' layout, and return its files. They appear once all are whole."""
-    store, out = Store(corpus), Path(out).expanduser().resolve()
+    store, out = Store(corpus), new_folder(out)
     manifest = Manifest.read(store)
     if not manifest.camera.plain:
         has = "named eyes" if manifest.camera.eyes else f"a {manifest.camera.projection} projection"
         raise InputError(f"The authors' layout describes one pinhole camera, and {store} has {has}.")
-    scratch = (out if out.is_dir() else out.parent) / f".{out.name}{PARTIAL}"  # on the disk that is to hold the files
-    if out.exists() and (not out.is_dir() or any(path != scratch for path in out.iterdir())):
-        raise InputError(f"{out} exists and is not an empty folder. Use a new folder.")
     reader = ClipReader(store, manifest, manifest.shards)
     table = _read_motions(reader, manifest.camera)
     kinds = list(zip(reader.table["split"].to_pylist(), reader.table["environment"].to_pylist(), strict=True))
@@ -69,14 +62,10 @@ def export_corpus(corpus: Location, out: Location, *, report: Report = lambda do
     # PyTables tries to unpickle text that ends in a stop
     attributes = {layout.CAMERA: lens, "convention": f"{CONVENTION}\n"}
 
-    with _appearing_whole(out, scratch) as folder:
-        if needed > (free := Store(folder).free_bytes()):
-            raise InputError(
-                f"Too little disk space: {out} needs {needed / 1e9:,.2f} GB and {free / 1e9:,.2f} GB is free."
-            )
+    with appearing_whole(out, int(needed)) as folder:
         nodes = {name: create_blank(folder / name, rows, shapes, attributes) for name, rows in plan.rows.items()}
         report(0, len(reader))
-        clips = _in_threads(lambda number: reader.clip(number, {"rgb", "depth"} & reader.arrays.keys()), len(reader))
+        clips = in_threads(lambda number: reader.clip(number, {"rgb", "depth"} & reader.arrays.keys()), len(reader))
         for done, (clip, kind, motion) in enumerate(zip(clips, kinds, table, strict=True), 1):
             name, row = plan.slots[kind].popleft()
             with (folder / name).open("r+b") as file:
@@ -157,41 +146,10 @@ def _shapes(camera: Camera, depth: bool) -> Shapes:
     return shapes
 
 
-@contextmanager
-def _appearing_whole(out: Path, scratch: Path) -> Iterator[Path]:
-    """A folder whose contents become those of `out` if the block ends well. What a killed export left goes first."""
-    folder = scratch / "export"
-    try:
-        with Store(scratch).locked():
-            shutil.rmtree(folder, ignore_errors=True)
-            try:
-                folder.mkdir()
-                yield folder
-                if out.exists():
-                    for path in list(folder.iterdir()):
-                        path.rename(out / path.name)
-                else:
-                    folder.rename(out)
-            finally:
-                shutil.rmtree(folder, ignore_errors=True)
-    except OSError as error:
-        raise RunError(f"Cannot write {out}: {error.strerror}. Make room or use another disk, then rerun.") from None
-    finally:
-        with suppress(OSError):  # it is not empty while another export is using it
-            scratch.rmdir()
-
-
-def _in_threads(function: Callable[[int], Result], count: int) -> Iterator[Result]:
-    """Its result for each number below `count`, with only a few in memory at once."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        for start in range(0, count, 2 * THREADS):
-            yield from pool.map(function, range(count)[start : start + 2 * THREADS])
-
-
 def _read_motions(reader: ClipReader, camera: Camera) -> np.ndarray:
     """Every clip's `COLUMNS`, provided that the authors' rule makes its poses from them."""
     table = np.empty((len(reader), len(COLUMNS)))
-    for number, info in enumerate(_in_threads(reader.info, len(reader))):
+    for number, info in enumerate(in_threads(reader.info, len(reader))):
         table[number] = row = write_row(info, camera.times)
         if fault := misfit(dict(zip(COLUMNS, row, strict=True)), np.array(info["poses"]), camera.times):
             raise InputError(

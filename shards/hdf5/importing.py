@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, get_args
 
 from shards.clip import Clip, clip_key, describe
 from shards.corpus import writing_corpus
+from shards.exporting import THREADS, Report
 from shards.fields import Codec, clip_bytes
-from shards.hdf5.layout import COLUMNS, THREADS, Report, read_row
+from shards.hdf5.layout import COLUMNS, read_row
 from shards.hdf5.source import Source, opened, read_sources
 from shards.manifest import SPLITS, Manifest, Shard, Split, shard_name
 from shards.store import Location, Store

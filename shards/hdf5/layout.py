@@ -6,8 +6,7 @@ are not the direction of travel that the frames show. Only the pose is common to
 """
 
 import math
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -26,11 +25,6 @@ EXACT = 1e-5  # metres and radians, within which a row gives a clip's poses
 # What `export` adds, which their loader ignores
 NOTES = "simgen"  # a node: each row's key, split, environment, height and conditions, as JSON
 CAMERA = "simgen_camera"  # an attribute of the root: fov_deg and fps, as JSON
-
-THREADS = min(os.cpu_count() or 1, 8)  # for the codec, which frees the interpreter. HDF5 itself takes turns.
-
-Report = Callable[[int, int], None]
-"""Is told how many clips are done, and of how many."""
 
 
 def split_of(row: int) -> Split:

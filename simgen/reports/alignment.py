@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from dorsalnet.analyses.alignment.align import FEW_TESTS, Alignment
+from shards.table import as_text
 from simgen.reports import folder
 from simgen.reports.page import COLOURS, MUTED, WIDTH, chart, shortened, write_page
 
@@ -54,12 +55,7 @@ def _write_neurons(results: Mapping[str, Alignment], path: Path) -> None:
                 at = layer, neuron
                 values = result.validation[at], result.layer_r[at], result.ceiling[neuron], scores[at]
                 numbers = ("" if np.isnan(value) else f"{value:.6f}" for value in values)
-                table.writerow([*map(_as_text, names), *numbers, int(best[neuron] == layer)])
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+                table.writerow([*map(as_text, names), *numbers, int(best[neuron] == layer)])
 
 
 @chart
