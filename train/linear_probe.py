@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,8 +14,9 @@ from dorsalnet.bins import COUNT, TARGETS, Bins, unwrap
 from shards.images import open_clips
 from shards.store import Location
 from train.evaluation.features import central_features, open_subject
-from train.evaluation.report import number, table
+from train.evaluation.report import in_degrees, number, readable, table
 from train.evaluation.scores import Evaluation
+from train.evaluation.source import Source
 from train.metrics import cross_entropy, error
 from train.progress import Watcher
 from trajectories.labels import LABELS
@@ -50,11 +51,13 @@ class LinearProbe:
 
         def row(name: str, scores: list[dict[str, Any]]) -> list[str]:
             losses = [one["cross_entropy"] for one in scores]
-            cells = (f"{number(one['mae'])} ({number(one['r'], 2)})" for one in scores)
+            by_label = zip(LABELS, scores, strict=True)
+            cells = (f"{readable(label, one['mae'])} ({number(one['r'], 2)})" for label, one in by_label)
             return [name, *cells, number(None if None in losses else sum(losses) / len(losses))]
 
         rows = [
             ["MAE (r) by layer", *LABELS, "cross-entropy"],
+            ["", *(in_degrees(label)[1] for label in LABELS), "nats"],
             *(row(name, list(layer["targets"].values())) for name, layer in summary["layers"].items()),
             row("guessing", [scores["guess"] for scores in summary["targets"].values()]),
         ]
@@ -84,13 +87,16 @@ def linear_probe(
     for note in notes:
         log.warning("Note: %s", note)
 
-    evaluations, losses = {}, {}
+    evaluations, losses, source = {}, {}, Source.of(model, scored)
     for name in subject.names:
         decoder, losses[name] = _fit(features["train"][name], train.labels, features["val"][name], val.labels, bins)
         logits = decoder(features[split][name])
         estimates = {target: bins[target].mean(logits[..., i].softmax(1)) for i, target in enumerate(TARGETS)}
         entropies = dict(zip(TARGETS, cross_entropy(logits, bins, scored.labels).T, strict=True))
-        evaluations[name] = Evaluation(scored.labels, estimates, entropies, bins, scored.environments, split, notes)
+        probed = replace(source, model=f"{source.model} (a linear probe of {name})")
+        evaluations[name] = Evaluation(
+            scored.labels, estimates, entropies, bins, scored.environments, split, notes, probed
+        )
     return LinearProbe(evaluations, losses)
 
 

@@ -3,9 +3,10 @@
 import dataclasses
 import json
 import os
+import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -48,9 +49,14 @@ def evaluate(
     corpus: Corpus,
     split: Annotated[str, typer.Option(metavar="NAME", help="train, val or test.")] = "test",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="Error and bias by a label, condition or factor. A second KEY gives curves."),
+    ] = None,
+    table: Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Write a row for each clip.")] = None,
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Plot predicted against true. [default: for a run, RUN/SPLIT.png]"),
+        typer.Option(metavar="FILE", help="Plot predicted against true, or the errors of --by. [default: in a run]"),
     ] = None,
     probe: Annotated[
         bool, typer.Option("--linear-probe", help="Fit and score a linear decoder on each frozen layer of any model.")
@@ -63,17 +69,23 @@ def evaluate(
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Score a model on every clip of a split, in rad, rad/s and m/s."""
-    import_train()
-    from dorsalnet.weights import BEST
-    from train import evaluation
-    from train.evaluation import report
+    """Score a model on every clip of a split.
 
-    if plot and plot.suffix.lower() not in report.PICTURES:
-        raise InputError(f"--plot takes a file that ends in {', '.join(report.PICTURES)}, not {plot}.")
+    For example: simgen evaluate dorsalnet foggy --by conditions.fog --csv clips.csv
+    """
+    import_train()
+    from shards.images import open_clips
+    from train import evaluation
+    from train.evaluation import plots, report, scores
+    from train.evaluation.source import Source
+
+    if plot:
+        plots.check_picture(plot)
+    if table:
+        scores.check_table(table)
     if classes:
-        if plot:
-            raise InputError("--plot draws self-motion, which --classes does not score. Leave one of them out.")
+        if plot or by or table:
+            raise InputError("--plot, --by and --csv are for self-motion, which --classes does not score.")
         from train.class_probe import class_probe
 
         with progress() as watch:
@@ -82,21 +94,48 @@ def evaluate(
         return
     if layers and not probe:
         raise InputError("--layer chooses the layers of --linear-probe. Add that, or leave --layer out.")
+    if by:
+        plots.check_curves(Source.of(model, open_clips(corpus, split)), by)
     with progress() as watch:
         if probe:
             from train.linear_probe import linear_probe
 
             probed = linear_probe(model, corpus, split, layers=layers, device=device, watch=watch)
-            result, summary, text = probed.layers[probed.best_layer], probed.summary(), probed.as_text()
+            result, summary = probed.layers[probed.best_layer], probed.summary()
         else:
             result = evaluation.evaluate(model, corpus, split, device=device, watch=watch)
-            text = report.as_text(summary := result.summary())
-    print(json.dumps(summary, indent=1) if as_json else text)
-    if not (plot or probe) and Path(model, BEST).is_file() and os.access(model, os.W_OK):
-        plot = Path(model, f"{result.split}.png")
-    if plot:
-        report.plot(result, plot)
+            summary = result.summary()
+    if by:
+        summary["by"] = result.by(*by)
+    if as_json:
+        print(json.dumps(summary, indent=1))
+    elif probe:
+        print(probed.as_text() + (f"\n\n{report.by_keys(summary['by'])}" if by else ""))
+    else:
+        print(report.as_text(summary))
+    if table:
+        result.write_csv(table)
+        print(f"A row for each clip: {table}", file=sys.stderr)
+    plot = plot or _default_plot(result, None if probe else Path(model), summary["by"]["keys"] if by else [])
+    if plot and by:
+        plots.plot_by(result, plot, *by)
+        print(f"Error and bias: {plot}", file=sys.stderr)
+    elif plot:
+        plots.plot(result, plot)
         print(f"Predicted against true: {plot}", file=sys.stderr)
+
+
+def _default_plot(result: Any, model: Path | None, keys: list[str]) -> Path | None:
+    """In the model's run. If it has none that can be written to, only a plot by keys is made, in the current folder."""
+    from dorsalnet.weights import BEST
+
+    def name(*words: str) -> str:
+        return re.sub(r"[^\w.]+", "-", "-".join(words))[:200] + ".png"
+
+    by = [result.source.corpus, result.split, "by", *keys]
+    if model and (model / BEST).is_file() and os.access(model, os.W_OK):
+        return model / (name(*by) if keys else name(result.split))
+    return Path(name(result.source.model, *by)) if keys and os.access(".", os.W_OK) else None
 
 
 @app.command()

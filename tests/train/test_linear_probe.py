@@ -39,7 +39,7 @@ def test_it_reads_what_a_layer_holds_and_no_more(probed):
         assert flow[rate]["r"] > 0.9
         assert brightness[rate]["mae"] > 0.9 * brightness[rate]["guess"]["mae"]
     assert flow["speed"]["mae"] > 0.9 * flow["speed"]["guess"]["mae"]  # these clips do not show it
-    assert [line.split()[0] for line in probed.as_text().splitlines()[3:6]] == ["brightness", "flow", "guessing"]
+    assert [line.split()[0] for line in probed.as_text().splitlines()[4:7]] == ["brightness", "flow", "guessing"]
 
 
 def test_the_scored_split_does_not_reach_the_fit(probed, drifting):

@@ -15,7 +15,7 @@ from dorsalnet.analyses import open_model
 from shards.dataset import ClipDataset
 from tests.released.cases import HERE
 from tests.train.test_loop import metrics, weights
-from train.evaluation import evaluate, report
+from train.evaluation import evaluate, plots, report
 from train.linear_probe import linear_probe
 from train.loop import train
 from train.objectives import OBJECTIVES
@@ -152,7 +152,7 @@ def test_any_number_in_a_clip_can_be_a_target(tmp_path, clips):
     assert set(scores) == set(estimates) == set(targets) and "omega_z" in report.as_text(result.summary())
     assert scores["conditions.hour"]["mae"] == pytest.approx(np.abs(estimates[targets[0]].numpy() - hours).mean(), 1e-4)
     assert "mirror" not in tomllib.loads((tmp_path / "config.toml").read_text())
-    report.plot(result, tmp_path / "plot.png")
+    plots.plot(result, tmp_path / "plot.png")
     assert Image.open(tmp_path / "plot.png").width == 3 * 360
 
 

@@ -13,6 +13,7 @@ from shards.images import open_clips
 from shards.store import Location
 from train.evaluation.features import each_once
 from train.evaluation.scores import Evaluation
+from train.evaluation.source import Source
 from train.hardware import pick_device
 from train.metrics import cross_entropy
 from train.progress import Watcher
@@ -43,8 +44,8 @@ def evaluate(
     opened = model if isinstance(model, Model) else open_model(model)
     if not isinstance(opened, Model) or opened.head is None:
         raise InputError("This model has no self-motion head. Score its layers with --linear-probe.")
-    model = on_device(opened, place)
     dataset = open_clips(corpus, split)
+    source, model = Source.of(model, dataset), on_device(opened, place)
     camera, bins = dataset.camera, model.spec.bins
     add_targets(dataset, bins)
     batches = each_once(dataset, place)
@@ -68,7 +69,7 @@ def evaluate(
         log.warning("Note: %s", note)
     by_target = (dict(zip(bins, part.T, strict=True)) for part in scores.cpu().unbind(1))
     return Evaluation(
-        dataset.labels, next(by_target), next(by_target), bins, dataset.environments, dataset.split, notes
+        dataset.labels, next(by_target), next(by_target), bins, dataset.environments, dataset.split, notes, source
     )
 
 

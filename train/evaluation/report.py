@@ -1,65 +1,81 @@
-"""An evaluation as text and as a picture."""
+"""An evaluation as text."""
 
+import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import torch
-from matplotlib.figure import Figure
-
-from train.evaluation.scores import Evaluation, unwrapped
-from train.targets import UNITS
-
-PICTURES = (".png", ".pdf", ".svg")
+from shards.table import in_radians, unit_of
 
 
 def as_text(summary: dict[str, Any]) -> str:
-    """Tables of the scores: overall, by environment and by speed."""
-    overall = [["target", "unit", "MAE", "guessing", "r", "cross-entropy", "guessing"]]
+    """Tables of the scores: overall, and then by the keys of `summary["by"]` or else by environment and by speed."""
+    overall = [["target", "unit", "MAE", "guessing", "in degrees", "r", "cross-entropy", "guessing"]]
     for name, scores in summary["targets"].items():
-        guess = scores["guess"]
-        values = scores["mae"], guess["mae"], scores["r"], scores["cross_entropy"], guess["cross_entropy"]
-        overall.append([name, UNITS.get(name, "-"), *map(number, values)])
-    speeds = {f"{group['low']:.3g} to {group['high']:.3g}": group for group in summary["by_speed"]}
-    tables = [table(overall), _breakdown("environment", summary["by_environment"]), _breakdown("speed, m/s", speeds)]
-    return "\n\n".join([f"{summary['clips']:,} {summary['split']} clips", *filter(None, tables)])
+        guess, scale = scores["guess"], in_degrees(name)[0]
+        errors = scores["mae"], guess["mae"]
+        degrees = "{}, {}".format(*(number(one, 1, scale) for one in errors)) if in_radians(name) else "-"
+        rest = scores["r"], scores["cross_entropy"], guess["cross_entropy"]
+        overall.append([name, unit_of(name) or "-", *map(number, errors), degrees, *map(number, rest)])
+    if "by" in summary:
+        tables = [by_keys(summary["by"])]
+    else:
+        speeds = {f"{group['low']:.3g} to {group['high']:.3g}": group for group in summary["by_speed"]}
+        tables = [_breakdown("environment", summary["by_environment"]), _breakdown("speed, m/s", speeds)]
+    return "\n\n".join([f"{summary['clips']:,} {summary['split']} clips", table(overall), *filter(None, tables)])
 
 
 def _breakdown(kind: str, groups: dict[str, Any]) -> str:
     if not groups:
         return ""
-    rows = [[f"MAE (r) by {kind}", "clips", *next(iter(groups.values()))["targets"]]]
+    rows = _heading(f"MAE (r) by {kind}", next(iter(groups.values())))
     for name, group in groups.items():
-        cells = (f"{number(scores['mae'])} ({number(scores['r'], 2)})" for scores in group["targets"].values())
+        cells = (f"{readable(target, one['mae'])} ({number(one['r'], 2)})" for target, one in group["targets"].items())
         rows.append([name, f"{group['clips']:,}", *cells])
     return table(rows)
 
 
+def by_keys(found: dict[str, Any]) -> str:
+    rows = _heading("MAE (bias) by", found["groups"][0])
+    rows[1][0] = "; ".join(map(key_title, found["keys"]))
+    for group in found["groups"]:
+        cells = (
+            f"{readable(name, one['mae'])} ({readable(name, one['bias'])})" for name, one in group["targets"].items()
+        )
+        rows.append(["; ".join(map(level_name, found["keys"], group["levels"])), f"{group['clips']:,}", *cells])
+    return table(rows)
+
+
+def _heading(title: str, group: dict[str, Any]) -> list[list[str]]:
+    return [[title, "clips", *group["targets"]], ["", "", *(in_degrees(name)[1] for name in group["targets"])]]
+
+
+def readable(target: str, value: float | None) -> str:
+    """An error, in the unit of `in_degrees`."""
+    return number(value, 2 if in_radians(target) else 3, in_degrees(target)[0])
+
+
+def in_degrees(name: str) -> tuple[float, str]:
+    """What to multiply a label by for a reader, and its unit then."""
+    return (math.degrees(1), unit_of(f"{name}_deg")) if in_radians(name) else (1, unit_of(name))
+
+
+def key_title(key: str) -> str:
+    return f"{key} ({unit})" if (unit := in_degrees(key)[1]) else key
+
+
+def level_name(key: str, level: dict[str, Any]) -> str:
+    value, scale = level["value"], in_degrees(key)[0]
+    if not isinstance(value, float):
+        return "none" if value is None else value
+    low, high = (level.get(end, value) * scale for end in ("low", "high"))
+    return f"{low:z.7g}" if low == high else f"{low:z.4g} to {high:z.4g}"
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows)
+    lines = ("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows)
+    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)  # no escape codes
 
 
-def number(value: float | None, digits: int = 3) -> str:
-    return "-" if value is None else f"{value:z.{digits}f}"
-
-
-def plot(evaluation: Evaluation, path: Path) -> None:
-    """Draw each target's estimates against its labels."""
-    count = len(evaluation.targets)
-    rows, columns = -(-count // 5), min(count, 5)
-    figure = Figure(figsize=(3 * columns, 3.4 * rows), layout="constrained")
-    summary = evaluation.summary()
-    for place, name in enumerate(evaluation.targets, 1):
-        axes, unit = figure.add_subplot(rows, columns, place), f" ({UNITS[name]})" if name in UNITS else ""
-        truth, estimate = unwrapped(name, evaluation.truth[name], evaluation.estimates[name])
-        low, high = (bound.item() for bound in torch.cat([truth, estimate]).aminmax())
-        axes.plot([low, high], [low, high], color="#66707c", linewidth=0.8)
-        opacity = min(0.8, max(0.05, 15 / len(truth) ** 0.5))
-        axes.scatter(truth, estimate, s=7, color="#2563a8", alpha=opacity, linewidths=0, rasterized=True)
-        scores = summary["targets"][name]
-        axes.set_title(f"{name}\nr {number(scores['r'], 2)}, MAE {number(scores['mae'])}", fontsize=11)
-        axes.set(xlabel=f"true{unit}", ylabel=f"predicted{unit}", box_aspect=1)
-        axes.spines[["top", "right"]].set_visible(False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=120)
+def number(value: float | None, digits: int = 3, scale: float = 1) -> str:
+    return "-" if value is None else f"{value * scale:z.{digits}f}"

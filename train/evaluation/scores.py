@@ -1,8 +1,10 @@
 """The scores of a set of estimates, overall and by group."""
 
 import math
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise, product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,12 @@ from torch import Tensor
 
 from dorsalnet import Bins
 from dorsalnet.bins import middle_direction, turned_near, unwrap
-from train.metrics import error
+from shards.store import Location
+from shards.table import in_radians, write_csv
+from train.evaluation.groups import FACTOR, MAX_GROUPS, divide
+from train.evaluation.source import Source
+from train.metrics import difference, error
+from trajectories.errors import InputError
 from trajectories.labels import LABELS
 
 SPEED_GROUPS = 4
@@ -29,6 +36,11 @@ class Evaluation:
     environments: np.ndarray
     split: str
     notes: list[str]
+    source: Source = field(default_factory=Source)
+
+    @property
+    def title(self) -> str:
+        return f"{self.source.model} on {self.source.corpus}: {len(self.environments):,} {self.split} clips"
 
     @property
     def targets(self) -> list[str]:
@@ -53,6 +65,39 @@ class Evaluation:
             "notes": self.notes,
         }
 
+    def by(self, *keys: str) -> dict[str, Any]:
+        """The scores at each level of a label, condition or factor, or at each combination of several keys' levels.
+
+        Each target gains its `bias`, the mean of estimate minus label, and the standard errors `mae_se` and `bias_se`.
+        """
+        names = check_keys(self.source, keys)
+        blocks = self.source.columns.get("block", np.arange(len(self.environments)))
+        errors = {name: self._errors(name) for name in self.targets}
+        groups: list[dict[str, Any]] = []
+        for parts in product(*(divide(name, self.source.columns[name]) for name in names)):
+            if (chosen := np.all([part.chosen for part in parts], axis=0)).any():
+                groups.append({"levels": [part.level for part in parts]} | self._scores(chosen))
+                for name, scores in groups[-1]["targets"].items():
+                    own = errors[name][chosen]
+                    scores["bias"] = _number(torch.tensor(own.mean()))
+                    scores["mae_se"], scores["bias_se"] = (_se(one, blocks[chosen]) for one in (np.abs(own), own))
+        return {"keys": [name.removeprefix(FACTOR) for name in names], "groups": groups}
+
+    def write_csv(self, out: Location) -> None:
+        """A row for each clip: its labels, conditions and factors, and each target's estimate and signed error."""
+        check_table(path := Path(out).expanduser())
+        columns = dict(self.source.columns)
+        for name in self.targets:
+            for part, values in ("estimate", self.estimates[name].numpy()), ("error", self._errors(name)):
+                columns[f"{name}_{part}"] = values = values.astype(np.float32)
+                if in_radians(name):
+                    columns[f"{name}_{part}_deg"] = np.degrees(values)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_csv(path, columns)
+
+    def _errors(self, target: str) -> np.ndarray:
+        return difference(target, self.estimates[target].double(), self.truth[target].double()).numpy()
+
     def _scores(self, chosen: np.ndarray) -> dict[str, Any]:
         targets = {}
         for name in self.targets:
@@ -72,6 +117,37 @@ class Evaluation:
                 },
             }
         return {"clips": int(chosen.sum()), "targets": targets}
+
+
+def check_keys(source: Source, keys: Sequence[str]) -> list[str]:
+    """The columns that some keys stand for, if clips can be divided by them."""
+    names = [source.column(key) for key in keys]
+    if not names or len(set(names)) < len(names):
+        raise InputError("Name one or more keys to divide the clips by, each once.")
+    if (count := math.prod(len(divide(name, source.columns[name])) for name in names)) > MAX_GROUPS:
+        raise InputError(f"{' and '.join(keys)} make {count:,} groups, and the limit is {MAX_GROUPS:,}.")
+    return names
+
+
+def check_table(path: Path) -> None:
+    """Refuse to replace anything but an earlier evaluation's table."""
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"--csv takes a file that ends in .csv, not {path}.")
+    if path.is_file():
+        with path.open("rb") as file:
+            header = file.readline(2**16)
+        if not header or (header.startswith(b"key,") and b"_estimate," in header):
+            return
+    if path.exists():
+        raise InputError(f"{path} exists and is not an evaluation's table. Name another file.")
+
+
+def _se(values: np.ndarray, blocks: np.ndarray) -> float | None:
+    """The standard error of a mean. The clips of a block share a place, so they count as one observation."""
+    sums = np.bincount(np.unique(blocks, return_inverse=True)[1], values - values.mean())
+    if len(sums) < 2 or not np.isfinite(sums).all():
+        return None
+    return math.sqrt(sums @ sums * len(sums) / (len(sums) - 1)) / len(values)
 
 
 def unwrapped(target: str, truth: Tensor, estimate: Tensor) -> tuple[Tensor, Tensor]:
