@@ -102,7 +102,9 @@ class ShardWriter:
     def __enter__(self) -> Self:
         self._open = ExitStack()
         self._sink = _Digesting(self._open.enter_context(self.store.create(self.name)))
-        self._tar = self._open.enter_context(tarfile.TarFile(fileobj=cast(Any, self._sink), mode="w"))
+        self._tar = self._open.enter_context(
+            tarfile.TarFile(fileobj=cast(Any, self._sink), mode="w", copybufsize=CHUNK_BYTES)
+        )
         return self
 
     def add(self, clip: Clip) -> None:

@@ -6,7 +6,7 @@ lanes. So triangle set-up and shading are written as for one triangle or one fra
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -202,6 +202,54 @@ def store(_typing: Any, array: Any, start: Any, value: Any) -> Any:
         builder.store(spread, _address(context, builder, signature, values), align=4)
 
     return types.void(array, start, value), emit
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
+    order = list(order)
+    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(order))(order))
+
+
+@intrinsic
+def gather_four(_typing: Any, array: Any, index: Any) -> Any:
+    """`array[index + k]` for k from 0 to 3. Each lane's four are read at once and then transposed."""
+    result = types.UniTuple(Lanes(array.dtype), 4)
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        four = ir.VectorType(context.get_value_type(array.dtype), 4).as_pointer()
+
+        def read(lane: int) -> Any:
+            start = builder.zext(builder.extract_element(values[1], _I32(lane)), ir.IntType(64))
+            return builder.load(builder.bitcast(builder.gep(data, [start]), four), align=4)
+
+        def in_each_four(first: Any, second: Any, order: tuple[int, ...]) -> Any:
+            return _shuffle(builder, first, second, (start + k for start in range(0, LANES, 4) for k in order))
+
+        rows = []
+        for lane in range(4):
+            low, high = (_shuffle(builder, read(lane + k), read(lane + k + 4), range(8)) for k in (0, 8))
+            rows.append(_shuffle(builder, low, high, range(LANES)))
+        columns = []
+        for k in 0, 2:
+            upper, lower = (in_each_four(*pair, (k, LANES + k, k + 1, LANES + k + 1)) for pair in (rows[:2], rows[2:]))
+            columns += [in_each_four(upper, lower, (j, j + 1, LANES + j, LANES + j + 1)) for j in (0, 2)]
+        return context.make_tuple(builder, result, columns)
+
+    return result(array, index), emit
+
+
+@intrinsic
+def spread_in_fours(_typing: Any, lanes: Any) -> Any:
+    """For k from 0 to 3, lanes in which each group of four has its own k-th throughout."""
+    result = types.UniTuple(lanes, 4)
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        spread = [
+            _shuffle(builder, values[0], values[0], (lane // 4 * 4 + k for lane in range(LANES))) for k in range(4)
+        ]
+        return context.make_tuple(builder, result, spread)
+
+    return result(lanes), emit
 
 
 @intrinsic

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from simgen.render.jit import inline
-from simgen.render.lanes import to_float
+from simgen.render.lanes import to_float, where
 
 SAMPLES = ((0.375, 0.125), (0.875, 0.375), (0.125, 0.625), (0.625, 0.875))
 """The usual rotated grid, from a pixel's corner: a near-upright or near-level edge crosses them one at a time."""
@@ -17,12 +17,12 @@ f32 = np.float32
 
 
 @inline
-def shared_samples(ids: Any, inverse_depth: Any, sample: int) -> Any:
-    """Which of a pixel's four samples have the same id as one of them, as bits, and the sum of their 1/depth."""
-    same = ids[0] == ids[sample], ids[1] == ids[sample], ids[2] == ids[sample], ids[3] == ids[sample]
-    upper = inverse_depth[0] * f32(same[0]) + inverse_depth[1] * f32(same[1])
-    lower = inverse_depth[2] * f32(same[2]) + inverse_depth[3] * f32(same[3])
-    return same[0] + 2 * same[1] + 4 * same[2] + 8 * same[3], upper + lower
+def shared_samples(ids: Any, inverse_depths: Any, number: Any) -> Any:
+    """Which of a pixel's four samples have some id, as bits, and the sum of their inverse depths."""
+    a, b, c, d = ids[0] == number, ids[1] == number, ids[2] == number, ids[3] == number
+    upper = where(a, inverse_depths[0], 0.0) + where(b, inverse_depths[1], 0.0)
+    lower = where(c, inverse_depths[2], 0.0) + where(d, inverse_depths[3], 0.0)
+    return where(a, 1, 0) | where(b, 2, 0) | where(c, 4, 0) | where(d, 8, 0), upper + lower
 
 
 @inline

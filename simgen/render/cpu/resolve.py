@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from simgen.render.jit import inline, kernel
-from simgen.render.lanes import LANES, aligned, gather, load, store, to_float, to_int
+from simgen.render.lanes import LANES, aligned, gather_four, load, spread_in_fours, store, to_float, to_int, true_lanes
 from simgen.render.layout import DrawList, Geometry, Target
 from simgen.render.light import Light
 from simgen.render.samples import centroid, mean_colour, shared_samples
@@ -13,7 +14,9 @@ from simgen.render.shading import CLOUDS, from_behind, shade_sky, shade_surface,
 from simgen.render.vectors import Vector, affine, triple
 
 STRIP = 8  # rows of pixels whose fragments are listed together, so that the lists stay in the cache
+GROUP = 4  # blocks whose samples have a bit each in one integer
 FLOATS, WORDS = 14, 4  # of a triangle's surface
+LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 f32, u64 = np.float32, np.uint64
 
 
@@ -49,12 +52,15 @@ class Fragments(NamedTuple):
     sky_codes: np.ndarray
     colours: np.ndarray
     sums: np.ndarray  # by code >> 4
+    group_codes: np.ndarray  # by sample of a group, as if each were the first of a fragment
+    group_depths: np.ndarray
 
 
 def new_fragments(width: int) -> Fragments:
     size = 4 * STRIP * (width + 1) + 2 * LANES
     codes, numbers, sky_codes, colours = (aligned(size, np.int32) for _ in range(4))
-    return Fragments(codes, numbers, aligned(size, f32), sky_codes, colours, aligned(STRIP << 12, np.int32))
+    group = aligned(GROUP * LANES, np.int32), aligned(GROUP * LANES, f32)
+    return Fragments(codes, numbers, aligned(size, f32), sky_codes, colours, aligned(STRIP << 12, np.int32), *group)
 
 
 @kernel
@@ -109,33 +115,36 @@ def turn_sheets(geometry: Geometry, items: DrawList, surfaces: Surfaces, light: 
 
 @inline
 def _list_fragments(target: Target, top: int, rows: int, fragments: Fragments) -> tuple[int, int]:
-    """List each distinct id in each pixel. An entry is always written and then kept or not, which saves a branch."""
-    ids, inverse_depth, columns = target.ids, target.inverse_depth, (target.width + 1) // 2
-    counts = 0, 0
-    for row in range(rows):
-        y = top + row
-        for x in range(target.width):
-            at, code = u64(((y >> 1) * columns + (x >> 1)) * LANES + (y & 1) * 8 + (x & 1) * 4), row << 16 | x << 4
-            four = ids[at], ids[at + u64(1)], ids[at + u64(2)], ids[at + u64(3)]
-            near = inverse_depth[at], inverse_depth[at + u64(1)], inverse_depth[at + u64(2)], inverse_depth[at + u64(3)]
-            covered, total = shared_samples(four, near, 0)
-            counts = _append(fragments, counts, code | covered, four[0], total, True)
-            if covered != 15:
-                for sample in (1, 2, 3):
-                    covered, total = shared_samples(four, near, sample)
-                    first = covered & ((1 << sample) - 1) == 0
-                    counts = _append(fragments, counts, code | covered, four[sample], total, first)
-    return counts
-
-
-@inline
-def _append(
-    fragments: Fragments, counts: Any, code: int, number: int, inverse_depth: Any, keep: bool
-) -> tuple[int, int]:
-    at = u64(counts[0])
-    fragments.codes[at], fragments.numbers[at], fragments.inverse_depth[at] = code, number, inverse_depth
-    fragments.sky_codes[u64(counts[1])] = code
-    return counts[0] + (keep & (number >= 0)), counts[1] + (keep & (number < 0))
+    """List each distinct id in each pixel, at the first sample that has it. A block's four pixels go together."""
+    columns, lane = (target.width + 1) // 2, load(LANE_NUMBERS, 0)
+    across, down, earlier = (lane >> 2) & 1, lane >> 3, (1 << (lane & 3)) - 1
+    count = sky_count = 0
+    for row in range(0, rows, 2):
+        for group in range(0, columns, GROUP):
+            start, surfaces, sky = (((top + row) >> 1) * columns + group) * LANES, 0, 0
+            for block in range(min(GROUP, columns - group)):
+                at, x, y = block * LANES, across + 2 * (group + block), down + row
+                ids, inverse_depths = load(target.ids, start + at), load(target.inverse_depth, start + at)
+                covered, total = shared_samples(spread_in_fours(ids), spread_in_fours(inverse_depths), ids)
+                store(fragments.group_codes, at, (y << 16) | (x << 4) | covered)
+                store(fragments.group_depths, at, total)
+                first = ((covered & earlier) == 0) & (x < target.width) & (y < rows)
+                surfaces, sky = (
+                    surfaces | true_lanes(first & (ids >= 0)) << at,
+                    sky | true_lanes(first & (ids < 0)) << at,
+                )
+            while surfaces:
+                sample, to = u64(trailing_zeros(surfaces)), u64(count)
+                fragments.codes[to], fragments.numbers[to] = (
+                    fragments.group_codes[sample],
+                    target.ids[u64(start) + sample],
+                )
+                fragments.inverse_depth[to] = fragments.group_depths[sample]
+                surfaces, count = surfaces & (surfaces - 1), count + 1
+            while sky:
+                fragments.sky_codes[u64(sky_count)] = fragments.group_codes[u64(trailing_zeros(sky))]
+                sky, sky_count = sky & (sky - 1), sky_count + 1
+    return count, sky_count
 
 
 @inline
@@ -172,15 +181,10 @@ def _centroid(code: Any, target: Target, top: int) -> Any:
 
 
 @inline
-def _four(array: np.ndarray, index: Any) -> Any:
-    return gather(array, index), gather(array[1:], index), gather(array[2:], index), gather(array[3:], index)
-
-
-@inline
 def _recall(surfaces: Surfaces, slot: Any) -> Any:
     floats, at = surfaces.floats, slot * FLOATS
-    last = gather(floats[12:], at), gather(floats[13:], at)
-    return (*_four(floats, at), *_four(floats[4:], at), *_four(floats[8:], at), *last), _four(
+    planes = (*gather_four(floats, at), *gather_four(floats[4:], at))
+    return (*planes, *gather_four(floats[8:], at), *gather_four(floats[10:], at)[2:]), gather_four(
         surfaces.words, slot * WORDS
     )
 

@@ -231,7 +231,7 @@ def shade(geometry: Geometry, lists: DrawLists, frames: Pass, eyes: Any, lights:
     total = done = 0
     while done != 15:
         sample = 0 if not done & 1 else 1 if not done & 2 else 2 if not done & 4 else 3
-        covered, summed = shared_samples(ids, inverse_depth, sample)
+        covered, summed = shared_samples(ids, inverse_depth, ids[sample])
         x, y, count = centroid(covered)
         x, y = f32(x + (pixel % frames.width - frames.width / 2)), f32(y + (pixel // frames.width - frames.height / 2))
         if ids[sample] < 0:
