@@ -91,12 +91,12 @@ def submodule(network: nn.Module, name: str) -> nn.Module:
 class CustomBackbone(Backbone):
     """A user's network under our heads. It is given pixels, as in the analyses, so `Model`'s scaling is undone."""
 
-    def __init__(self, name: str, mean: float, std: float, size: tuple[int, int, int]) -> None:
+    def __init__(self, name: str, mean: float, std: float, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.mean, self.std = nn.Buffer(torch.tensor(mean), persistent=False), std
         self.network = build(name).cpu().eval()
         with torch.no_grad():
-            layers = named_layers(self.network, torch.full((1, *size, 3), mean), None)
+            layers = named_layers(self.network, torch.full((1, *shape), mean), None)
         self.widths = {name: layer.shape[1] for name, layer in layers.items()}
         for parameter in self.network.parameters():  # training keeps all gradients in one flat tensor
             parameter.data = parameter.data.contiguous()

@@ -26,9 +26,9 @@ from dorsalnet.settings import Checked
 from trajectories.errors import InputError
 
 Clips = Tensor | np.ndarray
-"""RGB (B, T, H, W, 3): uint8, or floats from 0 to 255."""
+"""RGB (B, T, H, W, 3): uint8, or floats from 0 to 255. A model of several eyes takes three channels for each."""
 
-BACKBONES: dict[str, type[Backbone]] = {"dorsalnet": DorsalNet, "resnet18": ResNet18}
+BACKBONES: dict[str, type[DorsalNet | ResNet18]] = {"dorsalnet": DorsalNet, "resnet18": ResNet18}
 Colour = Literal["rgb", "lightness", "sobel", "contrast"]
 SPEC_KEY = "dorsalnet"  # in the metadata of a file or a state dict
 MAX_TARGETS = 100
@@ -44,6 +44,15 @@ def _check_backbone(name: str) -> str:
 
 
 BackboneName = Annotated[str, AfterValidator(_check_backbone)]
+
+
+class Eye(Checked, frozen=True):
+    """As an entry of a corpus's `camera.eyes`."""
+
+    name: str
+    position: tuple[float, float, float] = (0, 0, 0)
+    yaw_deg: float = 0
+    pitch_deg: float = 0
 
 
 class Spec(Checked, frozen=True):
@@ -68,6 +77,9 @@ class Spec(Checked, frozen=True):
     width: int = Field(112, gt=0)
     height: int = Field(112, gt=0)
     frames: int = Field(10, gt=0)
+    projection: Literal["pinhole", "fisheye", "equirectangular"] = "pinhole"
+    eyes: tuple[Eye, ...] = Field((), max_length=100)
+    """The named eyes that it sees through, in the order of its channels."""
     flipped_pitch: bool = False
     """Trained on the authors' labels, in which a positive heading pitch moves down. `decode` undoes that."""
     lesions: tuple[Lesion, ...] = ()
@@ -82,6 +94,8 @@ class Spec(Checked, frozen=True):
         needed = "dorsalnet", "contrast", camera_head.TARGETS, pyramid.WIDTH, pyramid.HEIGHT
         if self.head == "camera" and (self.backbone, self.colour, (*self.bins,), self.width, self.height) != needed:
             raise ValueError(f"the head 'camera' needs backbone, colour, bins, width and height to be {needed}")
+        if self.colour == "contrast" and (self.projection != "pinhole" or len(self.eyes) > 1):
+            raise ValueError("the colour 'contrast', and so the head 'camera', takes one pinhole eye")
         if (self.head == "camera") != bool(self.fov_range_deg):
             raise ValueError("fov_range_deg and the head 'camera' need each other")
         return self
@@ -91,9 +105,14 @@ class Spec(Checked, frozen=True):
         """The grey level to give pixels that a narrower lens does not see."""
         return min(max(round(self.mean), 0), 255)
 
+    @property
+    def channels(self) -> int:
+        return 3 * (len(self.eyes) or 1)
+
     def as_json(self) -> str:
-        """Without lesions or a range of lenses it is as 0.1.0 reads it."""
-        return self.model_dump_json(exclude={key for key in ("lesions", "fov_range_deg") if not getattr(self, key)})
+        """Without the keys that 0.1.0 lacks, unless they are in use, so that it can read the rest."""
+        later = "lesions", "fov_range_deg", "projection", "eyes"
+        return self.model_dump_json(exclude={key for key in later if getattr(self, key) in (None, (), "pinhole")})
 
 
 class Estimate(NamedTuple):
@@ -107,7 +126,8 @@ class Estimate(NamedTuple):
 class Model(nn.Module):
     """A network for clips as they are stored. `Model()` is an untrained DorsalNet; `load` opens a trained one.
 
-    `fps`, `fov_deg` (horizontal), `width`, `height` and `frames` describe the clips that it was trained on.
+    `fps`, `fov_deg` (horizontal), `projection`, `width`, `height` and `frames` describe the clips that it was trained
+    on. `eyes` names the eyes that it sees through, if they had names.
     """
 
     def __init__(self, spec: Spec | None = None) -> None:
@@ -115,11 +135,13 @@ class Model(nn.Module):
         self.spec = spec = spec or Spec()
         self.fps, self.fov_deg = spec.fps, spec.fov_deg
         self.width, self.height, self.frames = spec.width, spec.height, spec.frames
+        self.projection, self.eyes = spec.projection, tuple(eye.name for eye in spec.eyes)
         self.backbone: Backbone
         if spec.backbone in BACKBONES:
-            self.backbone = BACKBONES[spec.backbone]()
+            self.backbone = BACKBONES[spec.backbone](spec.channels)
         else:
-            self.backbone = CustomBackbone(spec.backbone, spec.mean, spec.std, (spec.frames, spec.height, spec.width))
+            shape = spec.frames, spec.height, spec.width, spec.channels
+            self.backbone = CustomBackbone(spec.backbone, spec.mean, spec.std, shape)
         self.head: nn.Module | None = None
         if spec.head == "camera":
             self.head = CameraHead(self.backbone.width, spec.fps)
@@ -266,14 +288,16 @@ class Model(nn.Module):
         return {**values, "heading_pitch": -values["heading_pitch"]} if flipped else dict(values)
 
     def normalise(self, clips: Tensor) -> Tensor:
-        """The backbone's input (B, 3, T, H, W), on its device."""
+        """The backbone's input (B, channels, T, H, W), on its device."""
         x = self._as_floats(clips)
         if self.spec.colour == "contrast":
             return pyramid.contrast(pyramid.grey(x))[..., None].repeat(1, 1, 1, 1, 3).permute(0, 4, 1, 2, 3)
         if self.spec.colour == "lightness":
-            x = (colour.lightness(x)[..., None] - 50).repeat(1, 1, 1, 1, 3).mul_(2.55)
+            x = (colour.lightness(x.unflatten(4, (-1, 3))) - 50).repeat_interleave(3, 4).mul_(2.55)
+        elif self.spec.colour == "sobel":
+            x = torch.cat([colour.sobel(eye) for eye in x.split(3, 4)], 4)
         else:
-            x = colour.sobel(x) if self.spec.colour == "sobel" else x.sub_(self.spec.mean)
+            x = x.sub_(self.spec.mean)
         return x.permute(0, 4, 1, 2, 3).div_(self.spec.std)
 
     def _as_floats(self, clips: Tensor) -> Tensor:
@@ -308,10 +332,11 @@ class Model(nn.Module):
                 raise InputError(
                     f"Clips must be an array or a tensor of pixels, all of one size, not this {type(clips).__name__}."
                 ) from None
-        if clips.ndim != 5 or clips.shape[-1] != 3 or 0 in clips.shape:
+        if clips.ndim != 5 or clips.shape[-1] != self.spec.channels or 0 in clips.shape:
+            eyes = f"This model sees through the eyes {', '.join(self.eyes)} at once. " * (len(self.eyes) > 1)
             raise InputError(
-                f"Clips must have the shape (clips, frames, height, width, 3), not {tuple(clips.shape)}. "
-                "For a single clip, pass clip[None]."
+                f"{eyes}Clips must have the shape (clips, frames, height, width, {self.spec.channels}), not "
+                f"{tuple(clips.shape)}. For a single clip, pass clip[None]."
             )
         # In training a GPU would wait for the value, and an exported graph cannot depend on one.
         unread = self.training or torch.compiler.is_compiling() or torch.jit.is_tracing()

@@ -61,9 +61,9 @@ class DorsalNet(Backbone):
     widths = WIDTHS
     reach = 9
 
-    def __init__(self) -> None:
+    def __init__(self, channels: int = 3) -> None:
         super().__init__()
-        self.conv, self.bn = _conv(3, 64, (5, 7, 7), stride=2), nn.BatchNorm3d(64)
+        self.conv, self.bn = _conv(channels, 64, (5, 7, 7), stride=2), nn.BatchNorm3d(64)
         self.blocks = nn.ModuleList([Block(64, 1), Block(32, 3), Block(32, 1), Block(32, 3)])
         self.built = structure(self)
 

@@ -43,9 +43,9 @@ class ResNet18(Backbone):
     widths = {f"layer{number}": channels for number, channels in enumerate(CHANNELS)}  # noqa: RUF012
     reach = 1
 
-    def __init__(self) -> None:
+    def __init__(self, channels: int = 3) -> None:
         super().__init__()
-        self.conv, self.bn = _conv(3, CHANNELS[0], 7, stride=2), nn.BatchNorm2d(CHANNELS[0])
+        self.conv, self.bn = _conv(channels, CHANNELS[0], 7, stride=2), nn.BatchNorm2d(CHANNELS[0])
         self.blocks = nn.ModuleList(BasicBlock(*pair) for pair in pairwise(CHANNELS[1:]))
         self.built = structure(self)
 

@@ -52,9 +52,9 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         self._corpora = corpora = [(store, Manifest.read(store)) for store in map(Store, self.locations)]
         _check_alike(corpora)
         self.store, self.manifest = corpora[0]
-        self.eye = tidy(eye)
-        self.camera = self.manifest.camera.through(self.eye, self.store)
+        self.camera = self.manifest.camera.through(tidy(eye), self.store)
         """With only the eyes that are read."""
+        self.eye = self.camera.eye_names[0] if eye and len(self.camera.eyes) == 1 else tidy(eye)
         self.splits = tuple(dict.fromkeys(shard.split for _, manifest in corpora for shard in manifest.shards))
         """The splits that the corpora have."""
         self._readers = [

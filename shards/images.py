@@ -4,7 +4,7 @@ import hashlib
 import io
 import re
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple, cast
 
 import cv2
@@ -15,7 +15,7 @@ from torch import Tensor
 from shards.dataset import ClipDataset, Corpora, locations
 from shards.manifest import MANIFEST, parse_split
 from shards.store import Location, Store
-from trajectories.camera import Camera
+from trajectories.camera import ALL_EYES, Camera
 from trajectories.errors import InputError
 
 IMAGE_FIELDS = ("jpg", "jpeg", "png", "webp")
@@ -86,24 +86,66 @@ class ImageDataset:
 Dataset = ClipDataset | ImageDataset
 
 
-def open_split(corpus: Corpora, split: str, outputs: Iterable[str] = (), image_size: int | None = None) -> Dataset:
-    """A split of one or more of our corpora, or of a folder of image tars."""
+def open_split(
+    corpus: Corpora,
+    split: str,
+    outputs: Iterable[str] = (),
+    image_size: int | None = None,
+    eye: str | None = None,
+    model_eyes: Sequence[str] | None = None,
+) -> Dataset:
+    """A split of one or more of our corpora, or of a folder of image tars. Eyes are as for `open_clips`."""
     outputs = list(outputs)
     if not (store := _images(corpus)):
-        return ClipDataset(corpus, split, outputs)
+        return _for_network(corpus, split, outputs, eye, model_eyes)
     if outputs:
         raise InputError(
             f"{store} holds images, which have no {outputs[0]}. "
             f"Generate a corpus with --set 'outputs=[\"{outputs[0]}\"]'."
         )
+    if eye is not None:
+        raise InputError(f"{store} holds images, so there is no eye {eye!r} to choose. Leave it out.")
     return ImageDataset(store.location, split, image_size)
 
 
-def open_clips(corpus: Corpora, split: str) -> ClipDataset:
-    """A split whose motion is to be scored."""
+def open_clips(
+    corpus: Corpora, split: str, eye: str | None = None, model_eyes: Sequence[str] | None = None
+) -> ClipDataset:
+    """A split whose motion is to be scored, with one `rgb` for a network: that of `eye`, or of all as channels.
+
+    `model_eyes` are those that the network was trained on. Without `eye`, they are taken if the corpus has them.
+    """
     if store := _images(corpus):
         raise InputError(f"{store} has no {MANIFEST}, so no motion to score. For image tars, use --classes.")
-    return ClipDataset(corpus, split)
+    return _for_network(corpus, split, [], eye, model_eyes)
+
+
+def _for_network(
+    corpus: Corpora, split: str, outputs: list[str], eye: str | None, model_eyes: Sequence[str] | None
+) -> ClipDataset:
+    dataset, own = ClipDataset(corpus, split, outputs, eye), tuple(model_eyes or ())
+    if eye is None and (names := dataset.camera.eye_names):
+        if len(names) == 1 or (len(own) == 1 and own[0] in names):
+            eye = names[0] if len(names) == 1 else own[0]
+        elif len(own) > 1:
+            eye = ALL_EYES
+        else:
+            option = "--set eye=" if model_eyes is None else "--eye "
+            raise InputError(
+                f"{dataset.store} has the eyes {', '.join(names)}. Choose one, as with {option}{names[0]}"
+                + (f", or all of them as channels with {option}{ALL_EYES}." if model_eyes is None else ".")
+            )
+        dataset = ClipDataset(corpus, split, outputs, eye)
+    shown = dataset.camera.eye_names
+    if model_eyes is not None and max(len(own), len(shown)) > 1 and shown != own:
+        raise InputError(
+            f"This model sees through {_in_words(own)}, and would be shown {_in_words(shown)} of {dataset.store}."
+        )
+    return dataset
+
+
+def _in_words(eyes: Sequence[str]) -> str:
+    return f"the eyes {', '.join(eyes)}" if len(eyes) > 1 else "one eye"
 
 
 def _images(corpus: Corpora) -> Store | None:

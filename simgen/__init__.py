@@ -19,6 +19,7 @@ _HOMES = {
     "init": "simgen.config.template",
     "inspect": "simgen.reports.inspection",
     "load_config": "simgen.config.corpus",
+    "ommatidia": "trajectories.ommatidia",
     "preview": "simgen.reports.contact_sheet",
     "render_video": "simgen.film",
     "verify": "shards.verify",

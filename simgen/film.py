@@ -67,18 +67,18 @@ def render_video(
     times = camera.times_of(_count_frames(duration, camera.fps)) if recording is None else recording.times
     scene = Scene(environment.source, settings.seed, environment.parameters).for_corpus(camera, environment.collision)
     if recording is not None and keep_coordinates:
-        if (filmed := _with_gaze(recording, settings, scene)) is None:
+        if (placed := _with_gaze(recording, settings, scene)) is None:
             raise InputError("At its own coordinates, this path has no point in view to fixate. Try another --seed.")
-        if not scene.is_clear(filmed.poses):
+        if not scene.is_clear(placed.trajectory.poses, fixation=_fixation(placed, settings)):
             log.warning("At its own coordinates, this path comes too near something or leaves the world.")
     else:
-        filmed = _find_place(settings, scene, recording, times)
-    filmed = Trajectory(np.arange(len(filmed)) / camera.fps, filmed.poses)
+        placed = _find_place(settings, scene, recording, times)
+    filmed = Trajectory(np.arange(len(times)) / camera.fps, placed.trajectory.poses)
 
     conditions = environment.conditions.model_dump(mode="json", include=environment.conditions.model_fields_set)
     with Progress(len(filmed), "frames", 0, shown=progress) as shown:
-        frames = _counted(scene.frames(filmed.poses, camera, conditions), shown.update)
-        _write(path, poses_file, frames, filmed, camera.fps, overwrite)
+        frames = scene.frames(filmed.poses, camera, conditions, fixation=_fixation(placed, settings))
+        _write(path, poses_file, _counted(frames, shown.update), filmed, camera.fps, overwrite)
     return filmed
 
 
@@ -158,18 +158,18 @@ def _choose_recording(settings: Config, start: float | None, duration: float | N
     return cut(stretches[number], zero + begin, camera.times_of(count))
 
 
-def _find_place(settings: Config, scene: Scene, recording: Trajectory | None, times: np.ndarray) -> Trajectory:
+def _find_place(settings: Config, scene: Scene, recording: Trajectory | None, times: np.ndarray) -> Placement:
     environment, places = settings.environments[0], stream(*Draw(settings.seed).names, "place")
     motion: Any = settings.motion.sample(settings.seed)
     head: Any = motion.head if isinstance(motion, Looking) else motion
     path = None if recording is None else centred(recording)
     for _ in range(environment.collision.attempts):
         if path is not None:
-            placed = _rest_on_ground(path, head.height, scene, places)
-            placed = placed and _with_gaze(placed, settings, scene)
+            resting = _rest_on_ground(path, head.height, scene, places)
+            placed = None if resting is None else _with_gaze(resting, settings, scene)
         else:
-            placed = placement.trajectory if (placement := motion.place(scene, places, times)) else None
-        if placed is not None and scene.is_clear(placed.poses):
+            placed = motion.place(scene, places, times)
+        if placed and scene.is_clear(placed.trajectory.poses, fixation=_fixation(placed, settings)):
             return placed
     cause, advice = "", "Try a shorter --duration, a more open --world, another --seed or a smaller collision.near."
     if path is not None:
@@ -186,11 +186,14 @@ def _find_place(settings: Config, scene: Scene, recording: Trajectory | None, ti
     )
 
 
-def _with_gaze(head: Trajectory, settings: Config, scene: Scene) -> Trajectory | None:
-    if (gaze := settings.motion.sample_gaze(Draw(settings.seed))) is None:
-        return head
-    aimed = gaze.aim(Placement(head, {}), scene)
-    return None if aimed is None else aimed.trajectory
+def _fixation(placed: Placement, settings: Config) -> np.ndarray | None:
+    """The points that the eyes converge on, if there are eyes."""
+    return placed.fixation_points if settings.camera.eyes else None
+
+
+def _with_gaze(head: Trajectory, settings: Config, scene: Scene) -> Placement | None:
+    gaze = settings.motion.sample_gaze(Draw(settings.seed))
+    return Placement(head, {}) if gaze is None else gaze.aim(Placement(head, {}), scene)
 
 
 def _rest_on_ground(path: Trajectory, height: float, scene: Scene, rng: np.random.Generator) -> Trajectory | None:

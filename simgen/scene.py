@@ -112,10 +112,17 @@ class Scene:
         distances = raycast(self.world.geometry, origins.reshape(-1, 3) @ SWAP, units.reshape(-1, 3) @ SWAP)
         return distances.reshape(origins.shape[:-1])[()]
 
-    def is_clear(self, poses: ArrayLike, camera: Camera | Table = None, collision: Table = None) -> bool:
+    def is_clear(
+        self,
+        poses: ArrayLike,
+        camera: Camera | Table = None,
+        collision: Table = None,
+        *,
+        fixation: ArrayLike | None = None,
+    ) -> bool:
         """Whether the path through some poses keeps within the world, and passes the collision rule."""
         rule = self._collision if collision is None else Collision.parse(collision)
-        return self._admits(self._shot(poses, camera, None), rule)
+        return self._admits(self._shot(poses, camera, None, fixation), rule)
 
     def for_corpus(self, camera: Camera, collision: Collision) -> Self:
         """The same world, with a corpus's camera and collision rule as its defaults."""
@@ -153,7 +160,7 @@ class Scene:
         camera = camera or self._camera
         drawn = Conditions.parse(FAIR_DAY | {tidy(key): value for key, value in (conditions or {}).items()})
         points = None if fixation is None else checked_coordinates(fixation, poses[:, :3, 3])[0]
-        if points is not None and (points.ndim != 2 or not camera.eyes):
+        if points is not None and (np.asarray(fixation).shape not in ((3,), (len(poses), 3)) or not camera.eyes):
             raise InputError("fixation is a point (3,), or one for each pose (T, 3), and needs camera.eyes.")
         return Shot(
             self.world, camera, Trajectory(camera.times_of(len(poses)), poses), drawn.draw(self.seed), None, points

@@ -65,14 +65,15 @@ def class_probe(
     split: str = "test",
     *,
     layers: Iterable[str] | None = None,
+    eye: str | None = None,
     device: str = "auto",
     watch: Watcher | None = None,
 ) -> ClassProbe:
     """Fit one classifier a layer on the train split, and score it on `split`."""
     split, subject = tidy(split), open_subject(model, layers, device)
-    datasets = _open(corpus, subject, split)
+    datasets = _open(corpus, subject, split, eye)
     if split != "val" and "val" in datasets["train"].splits:
-        datasets["val"] = open_split(corpus, "val", image_size=min(subject.size))
+        datasets["val"] = open_split(corpus, "val", (), min(subject.size), eye, subject.eyes)
     labels = {name: _labels(dataset) for name, dataset in datasets.items()}
     features, scores = central_features(subject, datasets, watch), {}
     truth = labels[split][labels[split] != UNLABELLED]
@@ -124,9 +125,10 @@ def consistency(
     return i2n(chances, classes.searchsorted(truth[shown]), read)
 
 
-def _open(corpus: Location, subject: Subject, split: str) -> dict[str, Dataset]:
+def _open(corpus: Location, subject: Subject, split: str, eye: str | None = None) -> dict[str, Dataset]:
     """Images are brought to the model's size."""
-    return {name: open_split(corpus, name, image_size=min(subject.size)) for name in dict.fromkeys([split, "train"])}
+    names = dict.fromkeys([split, "train"])
+    return {name: open_split(corpus, name, (), min(subject.size), eye, subject.eyes) for name in names}
 
 
 def _labels(dataset: Dataset) -> np.ndarray:

@@ -70,6 +70,7 @@ def linear_probe(
     split: str = "test",
     *,
     layers: Iterable[str] | None = None,
+    eye: str | None = None,
     device: str = "auto",
     watch: Watcher | None = None,
 ) -> LinearProbe:
@@ -78,8 +79,8 @@ def linear_probe(
     `model` returns named layers, or is a name that `dorsalnet.analyses.open_model` opens. It needs no head.
     """
     split = tidy(split)
-    datasets = {name: open_clips(corpus, name) for name in dict.fromkeys([split, "val", "train"])}
     subject = open_subject(model, layers, device)
+    datasets = {name: open_clips(corpus, name, eye, subject.eyes) for name in dict.fromkeys([split, "val", "train"])}
     features = central_features(subject, datasets, watch)
     train, val, scored = (datasets[name] for name in ("train", "val", split))
     bins = {target: Bins.fit(target, train.labels[target]) for target in TARGETS}

@@ -50,6 +50,7 @@ class TrainSettings(Settings):
     freeze: Names = ()
     recipe: Literal["default", "paper"] = "default"
     seed: int = Field(0, ge=0, lt=2**32)
+    eye: Annotated[str, BeforeValidator(tidy)] | None = None
     image_size: int | None = Field(None, ge=2, le=4096)
 
     epochs: int = Field(20, ge=1, le=1_000_000)

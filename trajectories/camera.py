@@ -152,6 +152,11 @@ class Camera(Settings):
             raise InputError(f"{owner} has no eye {eye!r}. {suggest(str(eye), [*self.eye_names, ALL_EYES])}")
         return self.model_copy(update={"eyes": (self.eyes[self.eye_names.index(eye)],)})
 
+    def mirrored_eyes(self) -> list[int] | None:
+        """The number of each eye's image in the head's middle plane, or None if one has none."""
+        partners = [[number for number, other in enumerate(self.eyes) if eye.mirrors(other)] for eye in self.eyes]
+        return [found[0] for found in partners] if all(partners) else None
+
     def eye_poses(self, head: np.ndarray, fixation: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """`Eye.poses` of each named eye."""
         return {eye.name: eye.poses(head, fixation) for eye in self.eyes}

@@ -26,7 +26,8 @@ class Subject:
     """A torch module whose `layers` method, or else whose `forward`, returns named layers (B, C, T, h, w).
 
     It is given float clips (B, T, H, W, 3), RGB from 0 to 255, in evaluation mode and on its own device. Its
-    attributes `height`, `width` and `fps` say which clips it expects; without them they are 112, 112 and 30.
+    attributes `height`, `width` and `fps` say which clips it expects; without them they are 112, 112 and 30. If its
+    `eyes` names several, it takes three channels for each, and a single picture is shown to them all.
     """
 
     def __init__(self, model: nn.Module, names: Iterable[str] | None = None) -> None:
@@ -37,6 +38,7 @@ class Subject:
         self.model = model
         self.size: tuple[int, int] = getattr(model, "height", 112), getattr(model, "width", 112)
         self.fps: float = getattr(model, "fps", 30.0)
+        self.eyes: tuple[str, ...] = getattr(model, "eyes", ())
         self.device = next(iter([*model.parameters(), *model.buffers()]), torch.empty(0)).device
         self._asked = [names] if isinstance(names, str) else list(names or [])
 
@@ -70,6 +72,8 @@ class Subject:
 
     def _run(self, clips: Tensor, names: list[str] | None) -> Mapping[str, Tensor]:
         clips = clips.to(self.device).float()
+        if len(self.eyes) > 1 and clips.shape[-1] == 3:
+            clips = clips.tile(len(self.eyes))
         with evaluating(self.model):
             return named_layers(self.model, clips, names)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from simgen.cli.app import MODELS, Assignments, ConfigFile, Device, ModelName, app
+from simgen.cli.app import MODELS, Assignments, ConfigFile, Device, EyeName, ModelName, app
 from simgen.cli.running import import_train
 from trajectories.errors import InputError
 
@@ -40,6 +40,7 @@ def probe(
     corpus: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="Compare layers (CKA) on this corpus's test clips.")
     ] = None,
+    eye: EyeName = None,
     config: ConfigFile = None,
     assignments: Assignments = None,
     device: Device = "auto",
@@ -50,7 +51,7 @@ def probe(
     """
     _prepare()
     from dorsalnet import analyses
-    from dorsalnet.analyses.subject import layers_by_model
+    from dorsalnet.analyses.subject import Subject, layers_by_model
     from simgen.config.overrides import overlay, parse_assignments, read_toml
     from simgen.reports import folder
     from simgen.reports.probe import claim_folders, write_probes
@@ -64,16 +65,18 @@ def probe(
     table = overlay(table, {"reverse_correlation_clips": 20_000} if reverse_correlation else {})
     table = overlay(table, {"optimal_steps": 512} if optimal_stimuli else {})
     settings = Checked.parse(overlay(table, parse_assignments(assignments or [])))
-    networks, dataset = {model: _open(model, device) for model in models}, None
+    networks, datasets = {model: _open(model, device) for model in models}, {}
     if corpus:
-        from shards.dataset import ClipDataset
+        from shards.images import open_clips
 
-        dataset = ClipDataset(corpus, "test")
+        datasets = {name: open_clips(corpus, "test", eye, Subject(one).eyes) for name, one in networks.items()}
+    elif eye:
+        raise InputError("--eye chooses among the eyes of --corpus. Add that, or leave --eye out.")
     own, results = layers_by_model(networks, _names(layers)), {}
     claim_folders(out, networks)
     for name, network in networks.items():
         clips = None
-        if dataset:
+        if dataset := datasets.get(name):
             clips = (dataset.read(index)["rgb"] for index in range(0, len(dataset), -(-len(dataset) // CKA_CLIPS)))
         results[name] = analyses.probe(network, settings, own[name], clips)
     write_probes(results, out)

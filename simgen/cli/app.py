@@ -61,6 +61,9 @@ MODELS = (
 
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=MODELS)]
 Corpus = Annotated[str, typer.Argument(metavar="CORPUS", help="The corpus's folder or bucket URL.")]
+EyeName = Annotated[
+    str | None, typer.Option("--eye", metavar="NAME", help="Which of a corpus's eyes to show. [default: the model's]")
+]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML configuration.")]
 Assignments = Annotated[

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from simgen.cli.app import Assignments, ConfigFile, Corpus, Device, ModelName, app
+from simgen.cli.app import Assignments, ConfigFile, Corpus, Device, EyeName, ModelName, app
 from simgen.cli.running import import_train, progress, resumable
 from trajectories.errors import InputError
 from trajectories.settings import tidy
@@ -67,6 +67,7 @@ def evaluate(
     layers: Annotated[
         list[str] | None, typer.Option("--layer", metavar="NAME", help="A layer to probe. Repeatable. [default: all]")
     ] = None,
+    eye: EyeName = None,
     device: Device = "auto",
 ) -> None:
     """Score a model on every clip of a split.
@@ -74,7 +75,7 @@ def evaluate(
     For example: simgen evaluate dorsalnet foggy --by conditions.fog --csv clips.csv
     """
     import_train()
-    from shards.images import open_clips
+    from shards.dataset import ClipDataset
     from train import evaluation
     from train.evaluation import plots, report, scores
     from train.evaluation.source import Source
@@ -89,21 +90,21 @@ def evaluate(
         from train.class_probe import class_probe
 
         with progress() as watch:
-            found = class_probe(model, corpus, split, layers=layers, device=device, watch=watch)
+            found = class_probe(model, corpus, split, layers=layers, eye=eye, device=device, watch=watch)
         print(json.dumps(found.summary(), indent=1) if as_json else found.as_text())
         return
     if layers and not probe:
         raise InputError("--layer chooses the layers of --linear-probe. Add that, or leave --layer out.")
     if by:
-        plots.check_curves(Source.of(model, open_clips(corpus, split)), by)
+        plots.check_curves(Source.of(model, ClipDataset(corpus, split)), by)
     with progress() as watch:
         if probe:
             from train.linear_probe import linear_probe
 
-            probed = linear_probe(model, corpus, split, layers=layers, device=device, watch=watch)
+            probed = linear_probe(model, corpus, split, layers=layers, eye=eye, device=device, watch=watch)
             result, summary = probed.layers[probed.best_layer], probed.summary()
         else:
-            result = evaluation.evaluate(model, corpus, split, device=device, watch=watch)
+            result = evaluation.evaluate(model, corpus, split, eye=eye, device=device, watch=watch)
             summary = result.summary()
     if by:
         summary["by"] = result.by(*by)

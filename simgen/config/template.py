@@ -25,6 +25,9 @@ _HEAD = """\
 # Each key of [motion] and of [environments.conditions] takes a constant, a list of choices, or one of
 #   { uniform = [low, high] }    { log_uniform = [low, high] }
 #   { normal = [mean, SD] }      { von_mises = [mean in degrees, kappa] }
+#
+# [camera] also takes `projection` ("fisheye" or "equirectangular") and `eyes`. The presets human, macaque, mouse and fly
+# show how.
 """
 
 

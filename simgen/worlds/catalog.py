@@ -16,7 +16,7 @@ from trajectories.errors import InputError, suggest
 from trajectories.settings import tidy
 from trajectories.user_function import UserFunction, parameters_of
 
-BUILT_IN = ("neighborhood", "forest", "blocks", "mountains", "indoor", "dots")
+BUILT_IN = ("neighborhood", "forest", "blocks", "mountains", "indoor", "arena", "dots")
 
 Builder = Callable[..., World]
 

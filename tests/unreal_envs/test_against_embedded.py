@@ -144,3 +144,23 @@ def test_a_wrong_question_is_refused_before_it_reaches_the_instance(scene):
     for question in (lambda: scene.ground(np.nan, 0)), (lambda: scene.raycast((0, 0, 0), (0, 0, 0))):
         with pytest.raises(simgen.InputError):
             question()
+
+
+@pytest.mark.parametrize("projection", ["pinhole", "fisheye", "equirectangular"])
+def test_projections_and_eyes_are_recorded_by_several_captures(tmp_path, world, projection):
+    eyes = [{"name": "left", "position": [-0.2, 0, 0], "yaw_deg": -50}, {"name": "right", "position": [0.2, 0, 0]}]
+    camera = Camera(width=128, height=64, frames=2, projection=projection, eyes=eyes)
+    with running(camera=camera, render=embedded_render("neighborhood", 0)) as api:
+        environment = YARD | AREA | {"instance": {"attach": api.address}}
+        table = {"camera": camera.model_dump(), "outputs": ["depth", "flow"], "environments": [environment]}
+        (clip,) = simgen.clips(table, clips=1)
+    poses = np.array(clip.info["poses"])
+    truth = world.render(poses, camera, {"hour": 12}, ["depth", "flow"])
+    assert world.is_clear(poses, camera)
+    for name in camera.eye_names:
+        found, expected = clip.eye(name), truth.eye(name)
+        assert np.allclose(found.info["poses"], truth.eyes[name])
+        assert np.abs(found.rgb.astype(int) - expected.rgb).mean() < 4
+        assert np.array_equal(np.isnan(found.depth), np.isnan(expected.depth))
+        assert np.isclose(found.depth, expected.depth, rtol=0.01)[expected.depth < 15].mean() > 0.93
+        assert np.nanquantile(np.abs(found.flow - expected.flow), 0.95) < 0.02

@@ -2,6 +2,8 @@
 
 import logging
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 
@@ -36,6 +38,7 @@ def evaluate(
     corpus: Location,
     split: str = "test",
     *,
+    eye: str | None = None,
     device: str = "auto",
     watch: Watcher | None = None,
 ) -> Evaluation:
@@ -44,7 +47,7 @@ def evaluate(
     opened = model if isinstance(model, Model) else open_model(model)
     if not isinstance(opened, Model) or opened.head is None:
         raise InputError("This model has no self-motion head. Score its layers with --linear-probe.")
-    dataset = open_clips(corpus, split)
+    dataset = open_clips(corpus, split, eye, opened.eyes)
     source, model = Source.of(model, dataset), on_device(opened, place)
     camera, bins = dataset.camera, model.spec.bins
     add_targets(dataset, bins)
@@ -81,6 +84,20 @@ def caveats(model: Model, camera: Camera) -> list[str]:
         for key, words in CAMERA_WORDS.items()
         if not math.isclose(getattr(camera, key), getattr(model, key), rel_tol=1e-4)
     ]
+    if camera.projection != model.projection:
+        notes.append(
+            f"The corpus's projection is {camera.projection}, but the model was trained on {model.projection} images. "
+            "Expect biased estimates."
+        )
+    if _directions(camera.eyes) != _directions(model.spec.eyes):
+        notes.append(
+            "These eyes look another way, from the head, than those that the model was trained on. Labels belong to "
+            "the head, so expect wrong headings and rotations."
+        )
     if camera.frames != model.frames and min(camera.frames, model.frames) < FRAMES:
         notes.append(f"The corpus's clips have {camera.frames} frames, but the model was trained on {model.frames}.")
     return notes
+
+
+def _directions(eyes: Iterable[Any]) -> list[tuple[float, float]]:
+    return [(eye.yaw_deg, eye.pitch_deg) for eye in eyes] or [(0, 0)]

@@ -74,6 +74,9 @@ class Objective(nn.Module, ABC):
     span: ClassVar[int | None] = None
     """The frames that the network sees at once, if not the whole clip."""
 
+    one_eye: ClassVar[bool] = False
+    """Whether it predicts a map of one image, and so cannot take several eyes as channels."""
+
     class Settings(TrainSettings):
         """The keys that it uses. Any other is refused."""
 

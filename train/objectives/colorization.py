@@ -17,6 +17,8 @@ REACH = 12  # bins from grey: beyond any colour of sRGB
 
 
 class Colorization(Objective):
+    one_eye = True
+
     class Settings(CropSettings):
         pass
 

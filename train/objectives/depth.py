@@ -14,7 +14,7 @@ STRIDE, HIDDEN = 4, 32
 
 
 class Depth(Objective):
-    outputs = ("depth",)
+    outputs, one_eye = ("depth",), True
 
     class Settings(ViewSettings):
         pass

@@ -89,7 +89,10 @@ class SelfMotion(Objective):
 
     def _choose_mirror(self) -> None:
         labels, reason = self.task.training.labels, None
-        if unknown := [target for target in self.settings.targets if target not in UNITS]:
+        self.partners = self.task.training.camera.mirrored_eyes()
+        if self.partners is None:
+            reason = "an eye that is off the head's middle has no partner among the eyes that are shown"
+        elif unknown := [target for target in self.settings.targets if target not in UNITS]:
             reason = f"it is not known what a mirror does to {unknown[0]}"
         elif not all(_symmetric(target, labels[target]) for target in self.sided):
             reason = "this corpus's motion differs between left and right"
@@ -126,7 +129,7 @@ class SelfMotion(Objective):
         labels = {target: batch[target] for target in model.spec.bins}
         if self.mirror:
             chosen = torch.rand(len(x), device=x.device) < 0.5
-            x = augment.mirror(x, chosen)
+            x = augment.mirror(x, chosen, self.partners or ())
             labels |= {target: torch.where(chosen, -labels[target], labels[target]) for target in self.sided}
         if settings.blur:
             x = augment.blur(x)

@@ -16,6 +16,7 @@ from train.objectives import OBJECTIVES
 from train.objectives.base import Objective, Task
 from train.objectives.parts.classifying import ClassObjective
 from train.objectives.parts.labels import Labels, hide
+from train.objectives.parts.views import CropSettings
 from train.objectives.self_motion import SelfMotion
 from train.run.plan import Plan
 from train.targets import add_targets
@@ -33,13 +34,15 @@ class Stage:
 def open_splits(corpus: Corpora, plan: Plan) -> tuple[Dataset, Dataset | None]:
     """The training split and any validation split, with the outputs that the stages need."""
     outputs = sorted({output for stage in plan.stages for output in OBJECTIVES[stage.objective].outputs})
-    training = open_split(corpus, "train", outputs, plan.shared.image_size)
+    training = open_split(corpus, "train", outputs, plan.shared.image_size, plan.shared.eye)
     if not isinstance(training, ImageDataset):
         for number in range(len(plan.stages)):
             plan.skip(number, {"image_size": "it scales image tars, and a corpus's clips keep their size"})
     if len(training) < 2:
         raise InputError(f"{training.store} has only one training clip. Generate it with more clips.")
-    validation = open_split(corpus, "val", outputs, training.camera.width) if "val" in training.splits else None
+    validation = None
+    if "val" in training.splits:
+        validation = open_split(corpus, "val", outputs, training.camera.width, plan.shared.eye)
     targets = [name for stage in plan.stages if isinstance(stage, SelfMotion.Settings) for name in stage.targets]
     for split in training, validation:
         if isinstance(split, ClipDataset):
@@ -57,6 +60,7 @@ def make_stages(
     resumed_bins: Mapping[int, dict[str, Bins] | None] = {},
 ) -> list[Stage]:
     """Every stage is built at the start, so that one which cannot run is refused before any has trained."""
+    _check_eyes(plan, training.camera.eye_names, init)
     classes = cache(class_labels)
 
     @cache
@@ -82,6 +86,18 @@ def make_stages(
         stages.append(Stage(objective, epoch, steps))
         epoch += own.epochs
     return stages
+
+
+def _check_eyes(plan: Plan, eyes: tuple[str, ...], init: Model | None) -> None:
+    """What follows from showing a network several eyes at once."""
+    if init and max(len(init.eyes), len(eyes)) > 1 and init.eyes != eyes:
+        seen = (", ".join(names) if len(names) > 1 else "one eye" for names in (init.eyes, eyes))
+        raise InputError("init sees through {}, and this run through {}. Choose another eye or init.".format(*seen))
+    for number, stage in enumerate(plan.stages if len(eyes) > 1 else ()):
+        if OBJECTIVES[stage.objective].one_eye:
+            raise InputError(f"The objective {stage.objective} takes one eye. Choose it, as with --set eye={eyes[0]}.")
+        if isinstance(stage, CropSettings):
+            plan.skip(number, {"mirror": "a mirrored view would give each eye the other's side"})
 
 
 def labelled_keys(stages: list[Stage], training: Dataset) -> list[bytes]:

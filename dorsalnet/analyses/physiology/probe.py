@@ -112,8 +112,10 @@ def probe(
     gratings, plaids = _grating_tuning(subject, window, settings)
     flow = _flow_tuning(subject, window, settings, rng)
     measured = {name: _measure(gratings[name], plaids[name], flow[name], settings) for name in subject.names}
-    fov_deg = getattr(model, "fov_deg", None)
-    pixel_deg = math.degrees(2 * math.tan(math.radians(fov_deg) / 2) / subject.size[1]) if fov_deg else None
+    width_deg = getattr(model, "fov_deg", None)  # of the image, if all its pixels were like the central one
+    if width_deg and getattr(model, "projection", "pinhole") == "pinhole":
+        width_deg = math.degrees(2 * math.tan(math.radians(width_deg) / 2))
+    pixel_deg = width_deg / subject.size[1] if width_deg else None
     for units in measured.values():
         units["preferred_speed_deg"] = units["preferred_speed"] * subject.fps * (pixel_deg or math.nan)
 

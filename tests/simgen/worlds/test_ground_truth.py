@@ -16,6 +16,7 @@ SEEN = {
     "blocks": {"sky", "ground", "building", "object"},
     "mountains": {"sky", "ground", "rock", "foliage", "wood"},
     "indoor": {"floor", "wall", "ceiling", "furniture", "object", "foliage", "sky", "ground", "wood"},
+    "arena": {"floor", "wall", "ceiling", "object"},
     "dots": {"sky", "object"},
 }
 SCENE = """

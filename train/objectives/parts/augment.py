@@ -1,5 +1,7 @@
 """Random changes to normalised clips (B, 3, T, H, W), made on their own device."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -25,6 +27,9 @@ def jitter(x: Tensor, amount: float) -> Tensor:
     return (x + offset).mul_(1 + gain)
 
 
-def mirror(x: Tensor, chosen: Tensor) -> Tensor:
-    """Swap left and right in the chosen clips (B,)."""
-    return torch.where(chosen.view(-1, 1, 1, 1, 1), x.flip(4), x)
+def mirror(x: Tensor, chosen: Tensor, partners: Sequence[int] = ()) -> Tensor:
+    """Swap left and right in the chosen clips (B,). Of several eyes, each then shows its partner's picture."""
+    flipped = x.flip(4)
+    if len(partners) > 1:
+        flipped = torch.cat([flipped[:, 3 * eye : 3 * eye + 3] for eye in partners], 1)
+    return torch.where(chosen.view(-1, 1, 1, 1, 1), flipped, x)

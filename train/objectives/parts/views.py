@@ -41,7 +41,7 @@ def windows(clips: Tensor, settings: CropSettings, least_area: float) -> Tensor:
     wide, high = (scale * stretch).clamp(max=1), (scale / stretch).clamp(max=1)
     x = wide * ((2 * torch.arange(width, device=clips.device) + 1) / width - 1)
     y = high * ((2 * torch.arange(height, device=clips.device)[:, None] + 1) / height - 1)
-    if settings.mirror:
+    if settings.mirror and clips.shape[4] == 3:  # not with several eyes
         x = torch.where(side < 0, -x, x)
     angle = angle * math.radians(settings.rotation_deg)
     x, y = x * angle.cos() - y * angle.sin() * height / width, x * angle.sin() * width / height + y * angle.cos()
@@ -68,7 +68,7 @@ def recolour(clips: Tensor, amount: float, grey_chance: float = GREY_CHANCE, hue
     same = torch.eye(3, device=clips.device)
     turn = hue.cos() * (same - 1 / 3) + hue.sin() * (same.roll(1, 0) - same.roll(-1, 0)) / math.sqrt(3)
     matrix = (1 + brightness) * (1 + contrast) * (1 / 3 + saturation * turn)
-    pixels = clips.flatten(1, 3).float()
+    pixels = clips.reshape(len(clips), -1, 3).float()  # several eyes change alike
     with float32(pixels):
         offset = -(1 + brightness) * contrast * pixels.mean((1, 2), keepdim=True)
         return torch.baddbmm(offset, pixels, matrix).clamp_(0, 255).view(clips.shape)
