@@ -26,8 +26,8 @@ _HEAD = """\
 #   { uniform = [low, high] }    { log_uniform = [low, high] }
 #   { normal = [mean, SD] }      { von_mises = [mean in degrees, kappa] }
 #
-# [camera] also takes `projection` ("fisheye" or "equirectangular") and `eyes`. The presets human, macaque, mouse and fly
-# show how.
+# [camera] also takes `projection` ("fisheye" or "equirectangular") and `eyes`. The presets human, macaque, mouse
+# and fly show how.
 """
 
 

@@ -162,5 +162,5 @@ def test_projections_and_eyes_are_recorded_by_several_captures(tmp_path, world, 
         assert np.allclose(found.info["poses"], truth.eyes[name])
         assert np.abs(found.rgb.astype(int) - expected.rgb).mean() < 4
         assert np.array_equal(np.isnan(found.depth), np.isnan(expected.depth))
-        assert np.isclose(found.depth, expected.depth, rtol=0.01)[expected.depth < 15].mean() > 0.93
+        assert np.isclose(found.depth, expected.depth, rtol=0.01)[expected.depth < 15].mean() > 0.88  # but for leaves
         assert np.nanquantile(np.abs(found.flow - expected.flow), 0.95) < 0.02

@@ -117,13 +117,14 @@ def test_each_eye_sees_what_a_lone_camera_at_its_poses_does(yard, projection):
     eyes = [STEREO[0] | {"yaw_deg": -60, "pitch_deg": 20}, STEREO[1]]
     table, poses = {"projection": projection, "width": 48, "height": 40}, path([0, 0.1, 0.2], step=(0.1, 0, 0))
     outputs, point = ("depth", "flow", "segmentation"), poses[1, :3, 3] + 2 * poses[1, :3, 2]
-    both = yard.render(poses, table | {"eyes": eyes}, None, outputs, fixation=point)
+    overcast = {"cloud": 1}  # a lone camera's shadow maps lie elsewhere
+    both = yard.render(poses, table | {"eyes": eyes}, overcast, outputs, fixation=point)
     for name, own in both.eyes.items():
-        alone, eye = yard.render(own, table, None, outputs), both.eye(name)
-        assert np.abs(alone.rgb - eye.rgb.astype(int)).mean() < 1.5
+        alone, eye = yard.render(own, table, overcast, outputs), both.eye(name)
+        assert np.abs(alone.rgb - eye.rgb.astype(int)).mean() < 0.5
         for output in outputs:
             assert np.isclose(getattr(alone, output), getattr(eye, output), 1e-3, 1e-3, True).mean() > 0.999
-    row = np.stack(list(yard.frames(poses, table | {"eyes": eyes}, fixation=point)))
+    row = np.stack(list(yard.frames(poses, table | {"eyes": eyes}, overcast, fixation=point)))
     assert np.array_equal(row, np.concatenate(both.rgb, axis=2))
 
 
