@@ -22,8 +22,10 @@ class Head(NamedTuple):
         return cls(path.times, path.positions, _unwrapped(angles))
 
     def at(self, times: np.ndarray) -> Self:
-        """Beyond its ends it stands still."""
-        rows = np.array([np.interp(times, self.times, row) for row in (*self.positions.T, *self.angles)])
+        """At rising times. Beyond its ends it stands still."""
+        first, last = np.searchsorted(self.times, (times[0], times[-1]))
+        near = slice(max(first - 1, 0), last + 1)  # or each saccade of a long film would read all of it
+        rows = np.array([np.interp(times, self.times[near], row[near]) for row in (*self.positions.T, *self.angles)])
         return type(self)(times, rows[:3].T, rows[3:])
 
 
