@@ -16,13 +16,17 @@ def fit_collision(environment: Environment, walks: Sequence[MotionSettings], cam
     It would otherwise leave a low eye only the brows of hills, or only the clips that look up.
     """
     height, collision = min(walk.height.least for walk in walks), environment.collision
-    edge = math.atan(camera.height / 4 / camera.focal)  # of the central half of the view
-    nearest = height * math.cos(edge)  # the least planar depth of level ground there, whatever the gaze
+    height = max(height - max((eye.position[1] for eye in camera.eyes), default=0), 0)
+    edge, nearest = camera.height / 4 / camera.focal, height  # the central half's edge, and level ground's least depth
+    if camera.lens.depth == "planar":
+        edge = math.atan(edge)
+        nearest *= math.cos(edge)
     if "near" not in collision.model_fields_set:
         near = min(collision.near, float(f"{nearest / 2:.2g}"))
         return environment.model_copy(update={"collision": collision.model_copy(update={"near": near})})
     if all(walk.gaze == "turn" for walk in walks):
         pitch = min(walk.gaze_pitch_deg.least + min(walk.pitch_rate_deg.least, 0) * camera.times[-1] for walk in walks)
+        pitch += min((eye.pitch_deg for eye in camera.eyes), default=0)
         nearest /= max(math.sin(min(edge - math.radians(pitch), math.pi / 2)), 1e-9)
     if collision.near >= (limit := min(nearest, height / BODY)):
         raise InputError(

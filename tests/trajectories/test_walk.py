@@ -146,6 +146,8 @@ def test_the_collision_distance_follows_a_low_eye():
         return simgen.load_config(overrides=overrides).environments[0].collision.near
 
     assert (near(1.4), near(0.03), near(0.03, **{"collision.near": 0.02})) == (0.5, 0.011, 0.02)
+    assert near(0.03, **{"camera.projection": "fisheye"}) == 0.015
+    assert near(0.04, **{"camera.eyes": [{"name": "low", "position": [0, 0.01, 0]}]}) == 0.011
     with pytest.raises(simgen.InputError, match=r"would reject the ground under an eye 0\.2 m high"):
         near({"uniform": [0.2, 2]}, **{"collision.near": 0.5})
 
