@@ -82,7 +82,17 @@ def _farther(a: Vector, b: Vector, c: Vector, half: Vector, distance: Any) -> An
 def _above(a: Vector, b: Vector, c: Vector, normal: Vector, point: Vector) -> bool:
     """Whether a ray going straight up from a point hits a triangle."""
     a, b, c = subtract(a, point), subtract(b, point), subtract(c, point)
-    return _over(a, b, c, (0.0, 0.0, 1.0)) and dot(normal, a) * normal[2] > 0
+    side = _left_of(a, b)
+    return side == _left_of(b, c) and side == _left_of(c, a) and dot(normal, a) * normal[2] > 0
+
+
+@inline
+def _left_of(start: Vector, end: Vector) -> bool:
+    """Whether the origin is left of an edge, seen from above. On the edge, it is in just one of its two triangles."""
+    turn = np.float64(start[0]) * end[1] - np.float64(start[1]) * end[0]  # exact, so both triangles agree
+    if turn != 0:
+        return turn > 0
+    return start[1] > end[1] if start[1] != end[1] else end[0] > start[0]
 
 
 @inline

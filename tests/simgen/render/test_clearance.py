@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from simgen.render.shot import Shot
 from simgen.worlds.mesh import Material, Mesh
-from simgen.worlds.shapes import box, panel, quads
+from simgen.worlds.shapes import box, panel, quads, sheet
 from simgen.worlds.world import World
 from trajectories.camera import Camera
 from trajectories.paths.straight import Glide
@@ -62,3 +62,13 @@ def test_spots_are_even_over_the_floors(scene_of):
     np.testing.assert_allclose(down, np.where(east > 0, -2, -1))
     assert np.mean(east > 0) == pytest.approx(0.75, abs=0.03)
     assert (north.mean(), north.std()) == pytest.approx((0, 12**-0.5), abs=0.02)
+
+
+@pytest.mark.parametrize(("north", "east"), [(0, 0), (1, 1), (-0.3, 0.3), (0, 0.7), (10, 0), (10, -10)])
+def test_a_pose_under_an_edge_or_a_corner_knows_its_side(scene_of, north, east):
+    """Poses that people type have round coordinates, as the corners of meshes do."""
+    roof = box(6, 6, 1, SOLID).moved(z=4)
+    scene, pose = scene_of(World(meshes=[sheet(80, 80, SOLID, cells=8), roof])), np.eye(4)
+    for height, free in (-1.5, False), (1.5, True), (4.5, max(abs(north), abs(east)) > 3):
+        pose[:3, 3] = north, east, -height
+        assert scene.is_clear([pose], collision={"near": 0.2}) == free
