@@ -27,10 +27,18 @@ def measure_labels(trajectory: Trajectory) -> dict[str, float]:
     right, down, forward = velocity = (around.positions[1] - around.positions[0]) @ middle / seconds
     speed = math.hypot(*velocity)
     heading = math.atan2(right, forward), math.atan2(-down, math.hypot(right, forward))
-    yaw, pitch, _ = gaze_angles(around.rotations)
-    rates = np.array([wrapped(yaw[1] - yaw[0]), pitch[1] - pitch[0]]) / seconds
+    rates = _gaze_change(around.rotations) / seconds
     values = *(heading if speed > AT_REST else (0, 0)), *rates, speed, *turn / seconds
     return dict(zip((*LABELS, *OMEGA), map(float, values), strict=True))
+
+
+def _gaze_change(rotations: np.ndarray) -> np.ndarray:
+    """Of yaw and pitch, from one rotation to another. A gaze that tips over the vertical makes no half turn."""
+    yaw, pitch, roll = gaze_angles(rotations)
+    if np.cos(yaw[1] - yaw[0]) < 0 and np.cos(roll[1] - roll[0]) < 0:
+        beyond = np.cos(roll).argmin()  # the one that is upside down has a pitch past 90 degrees
+        yaw[beyond], pitch[beyond] = yaw[beyond] + math.pi, math.copysign(math.pi, pitch[beyond]) - pitch[beyond]
+    return np.array([wrapped(yaw[1] - yaw[0]), pitch[1] - pitch[0]])
 
 
 def omega_without_roll(rotations: np.ndarray, yaw_rate: float, pitch_rate: float) -> dict[str, float]:

@@ -88,3 +88,13 @@ def test_omega_follows_from_the_five_labels_even_at_a_low_frame_rate(frames):
 def test_a_pose_that_is_not_rigid_is_named(change, cause):
     with pytest.raises(InputError, match=cause):
         checked_poses([np.eye(4), change])
+
+
+@pytest.mark.parametrize("frames", [9, 10])
+@pytest.mark.parametrize("pitch", [-math.pi / 2, math.pi / 2, 0.01 - math.pi / 2])
+@pytest.mark.parametrize("pitch_rate", [-1, 1])
+def test_a_gaze_that_tips_over_the_vertical_keeps_its_rates(frames, pitch, pitch_rate):
+    times = Camera(frames=frames).times
+    rotations = gaze_rotations(3 + 0.2 * times, pitch + pitch_rate * times)
+    labels = measure_labels(Trajectory.of(times, rotations, np.zeros((frames, 3))))
+    assert (labels["yaw_rate"], labels["pitch_rate"]) == pytest.approx((0.2, pitch_rate))
