@@ -49,7 +49,8 @@ class Ground:
     def limits(self) -> np.ndarray:
         """The least and the greatest x, y and z."""
         if limits := self.world.source.limits:
-            return np.array([[-limits[0], -limits[1], -np.inf], limits])
+            bottom = self.floors[..., 2].min() - max(limits[:2])  # where no ground stops the eye, as among dots
+            return np.array([[-limits[0], -limits[1], bottom], limits])
         source, placed = self.world.source, self.world.geometry.instances[: -self._chunks or None]
         points = [one.reshape(-1, 3) for one in (self.floors, *(mesh.corners for mesh in source.meshes)) if len(one)]
         points += [placed[:, CENTRE:RADIUS] + sign * placed[:, RADIUS, None] for sign in (-1, 1) if len(placed)]
@@ -59,7 +60,7 @@ class Ground:
             spots = self.floors[np.linspace(0, len(self.floors) - 1, ROOF_PROBES).astype(int)].mean(axis=1)
             roofs = top - self._drop(np.column_stack([spots[:, :2], np.full(len(spots), top)]))
             top = roofs.max() if np.mean(roofs > spots[:, 2] + SKIN) > 0.5 else top
-        return np.array([[*(low[:2] - MARGIN), -np.inf], [*(high[:2] + MARGIN), top]])
+        return np.array([low - MARGIN, [*(high[:2] + MARGIN), top]])
 
     @property
     def _chunks(self) -> int:

@@ -28,7 +28,7 @@ def blocks(
     height: Height = 1,
     coloured: Annotated[float, Field(ge=0, le=1, description="The share of things that are not grey")] = 0.4,
 ) -> World:
-    world = World(haze=1.5, limits=(BUILT, BUILT, np.inf))
+    world = World(haze=1.5, limits=(BUILT, BUILT, 2 * BUILT))
     lines = widened(np.linspace(-WALKED, WALKED, 11), 5000, 10)
     terrain = Terrain(world, lines, lines, np.zeros((len(lines), len(lines))))
     ground = terrain.mesh(rng, [_PLAIN])

@@ -12,7 +12,7 @@ WALKED, UNDERGROWTH, WOODED = 32.0, 50.0, 85.0
 
 
 def forest(rng: np.random.Generator, density: Density = 1, height: Height = 1, relief: Relief = 1) -> World:
-    world = World(haze=1.5, exposure=1.45, limits=(WOODED, WOODED, np.inf))
+    world = World(haze=1.5, exposure=1.45, limits=(WOODED, WOODED, 2 * WOODED))
     terrain = hollow(rng, world, 45, relief)
     ground = terrain.mesh(rng, [LITTER])
     world.add(ground)

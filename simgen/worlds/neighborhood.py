@@ -25,7 +25,7 @@ Span = tuple[float, float]
 
 
 def neighborhood(rng: np.random.Generator, density: Density = 1, height: Height = 1, relief: Relief = 1) -> World:
-    world = World(limits=(TOWN[0] + STREET, TOWN[1] + STREET, np.inf))
+    world = World(limits=(TOWN[0] + STREET, TOWN[1] + STREET, 2 * (TOWN[0] + STREET)))
     terrain = _ground(rng, world, relief)
     lots = _Lots(rng, terrain)
     tall = np.array([1, 1, height])
