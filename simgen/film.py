@@ -178,6 +178,8 @@ def _find_place(settings: Config, scene: Scene, recording: Trajectory | None, ti
         advice += (
             " motion.height sets its lowest point, and --keep-coordinates films it where it is, whatever is in the way."
         )
+    if settings.motion.path == "straight":
+        advice += " A glide may climb or sink: motion.heading_pitch_deg=0 and motion.gaze_pitch_deg=0 keep it level."
     if settings.motion.gaze == "fixate":
         advice += ' One point must stay in view throughout, so for a long film use motion.gaze = "saccade".'
     raise InputError(
