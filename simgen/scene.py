@@ -50,6 +50,8 @@ class Scene:
         if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"A seed is a whole number, 0 or more, not {seed!r}.")
         source = find_world(os.fspath(world)) if isinstance(world, str | os.PathLike) else world
+        if not isinstance(source, World | Source):
+            raise InputError(f"A world is a name, a file or a World, not {world!r:.60}.")
         kind = Parameters if isinstance(source, World) else source.parameters
         values = kind.parse(parameters or {}).model_dump(mode="json")
         built = source if isinstance(source, World) else source.build(seed, values)
@@ -157,6 +159,8 @@ class Scene:
             camera = Camera.parse(table | {"frames": 1})
         elif not isinstance(camera, Camera | None):
             raise InputError(f'camera is a table of keys, such as {{"width": 224}}, not {camera!r:.60}.')
+        if not isinstance(conditions, Mapping | None):
+            raise InputError(f'conditions is a table of keys, such as {{"fog": 0.5}}, not {conditions!r:.60}.')
         camera = camera or self._camera
         drawn = Conditions.parse(FAIR_DAY | {tidy(key): value for key, value in (conditions or {}).items()})
         points = None if fixation is None else checked_coordinates(fixation, poses[:, :3, 3])[0]

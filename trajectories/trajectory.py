@@ -95,8 +95,8 @@ def checked_coordinates(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray
 
 def checked_rays(origins: ArrayLike, directions: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """A user's rays as origins and unit directions, both (..., 3)."""
-    origins, directions = checked_coordinates(origins, directions)
-    if origins.shape[-1:] != (3,) or not directions.any(axis=-1).all():
+    given, (origins, directions) = (origins, directions), checked_coordinates(origins, directions)
+    if any(np.shape(one)[-1:] != (3,) for one in given) or not directions.any(axis=-1).all():
         raise InputError("Origins and directions have the shape (..., 3), and no direction may be zero.")
     return origins, directions / np.linalg.norm(directions, axis=-1, keepdims=True)
 

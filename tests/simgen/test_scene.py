@@ -67,7 +67,13 @@ def test_the_ground_of_a_scene_file_is_found_under_its_things(tmp_path):
 
 @pytest.mark.parametrize(
     ("world", "outside"),
-    [("indoor", {"height": 6}), ("dots", {"height": 100}), ("neighborhood", {"north": 200, "height": 30})],
+    [
+        ("indoor", {"height": 6}),
+        ("dots", {"height": 100}),
+        ("dots", {"height": -100}),
+        ("blocks", {"height": 400}),
+        ("neighborhood", {"north": 200, "height": 30}),
+    ],
 )
 def test_places_outside_a_world_are_not_clear(world, outside):
     assert not simgen.Scene(world).is_clear(standing(**outside))
@@ -93,6 +99,9 @@ def test_a_users_world_ends_with_its_triangles_and_under_its_roof():
         (lambda scene: scene.render(standing()[:1], outputs=["flow"]), "2 poses or more"),
         (lambda scene: scene.render(standing(), conditions={"fog": 2}), "between 0 and 1"),
         (lambda scene: scene.raycast([0, 0, 0], [0, 0, 0]), "zero"),
+        (lambda scene: scene.raycast([[0], [0], [-2]], [0, 0, 1]), r"\(\.\.\., 3\)"),
+        (lambda scene: scene.render(standing(), conditions="fog"), "a table of keys"),
+        (lambda scene: simgen.Scene(3), "a name, a file or a World"),
         (lambda scene: scene.ground(np.nan, 0), "NaN"),
         (lambda scene: simgen.Scene("dots", parameters={"dept": 1}), "Did you mean 'depth'"),
         (lambda scene: simgen.clips(split="tset"), "Did you mean 'test'"),
@@ -153,3 +162,11 @@ def test_a_wrong_python_path_is_explained(tmp_path, text, motion, cause):
     (tmp_path / "mine.py").write_text(text)
     with pytest.raises(simgen.InputError, match=cause):
         next(simgen.clips(TINY | {"motion": motion | {"path": str(tmp_path / "mine.py")}}, world="dots"))
+
+
+def test_a_python_path_gets_its_parameters_in_their_annotated_types(tmp_path):
+    text = CIRCLE.replace("def path", 'import enum\nWay = enum.Enum("Way", {"ON": "on", "BACK": "back"})\n\ndef path')
+    text = text.replace("2.0):", "2.0, way: Way = Way.ON):\n    times = -times if way is Way.BACK else times")
+    (tmp_path / "back.py").write_text(text)
+    motion = {"path": str(tmp_path / "back.py"), "parameters": {"way": "back"}}
+    assert next(simgen.clips(TINY | {"motion": motion}, world="blocks")).info["yaw_rate"] == pytest.approx(-0.5)

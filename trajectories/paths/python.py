@@ -45,7 +45,8 @@ class PythonPath(Path, Motion):
         return self
 
     def place(self, scene: Scene, rng: np.random.Generator, times: np.ndarray) -> Placement | None:
-        if (poses := self.function(rng, times.copy(), scene, **self.parameters)) is None:
+        arguments = dict(self.function.parameters(Settings).model_validate(self.parameters))  # of the annotated types
+        if (poses := self.function(rng, times.copy(), scene, **arguments)) is None:
             return None
         try:
             poses = checked_poses(poses)
