@@ -173,6 +173,8 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         if not (wanted := [name for name in outputs if name not in ("rgb", *stored)]):
             return
         first = self.info(0)
+        if "movers" in wanted:
+            raise InputError("Clips have different numbers of movers, which do not stack. Read them from info(index).")
         lists = [*VELOCITIES, *(name for name, value in flatten(first).items() if isinstance(value, list))]
         known = [*self._table.column_names, *lists]
         for output in wanted:

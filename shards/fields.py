@@ -33,6 +33,8 @@ FIELDS = {
     "depth": Field("float32", "npy", "Planar depth in metres at the pixel centre. Sky is +inf"),
     "flow": Field("float32", "npy", "(dx, dy) in pixels from frame k to k+1", channels=(2,), fewer_frames=1),
     "segmentation": Field("uint8", "png", "Class ids. The manifest names the classes", compressed=0.2),
+    "instances": Field("uint8", "png", "0 for the still world, and from 1 for each mover", compressed=0.02),
+    "occlusion": Field("uint8", "png", "1 where frame k+1 does not show the point", fewer_frames=1, compressed=0.1),
 }
 RANGE = "Distance in metres along the ray through the pixel centre. Sky is +inf"
 OUTPUTS = tuple(name for name in FIELDS if name != "rgb")
@@ -54,6 +56,9 @@ ENTRIES = {
     "fixation_points": ("m", "Only with fixation: the point in the world that the eye holds or is going to, T x 3"),
     "fixation_gain": ("", "Only with fixation: the share of the turn that would hold the point still"),
     "in_saccade": ("", "Only with fixation: for each frame, whether a saccade comes within half a frame of it"),
+    "movers": ("", "Only with movers: each one's `instance`, `kind`, `class`, drawn values, `poses` and `velocities`"),
+    "mover_count": ("", "Only with movers: how many are in the clip"),
+    "movers_left_out": ("", "Only with movers: how many more were asked for, and found no free place in view"),
     "fps": ("1/s", "Frame rate"),
     "intrinsics": ("pixels", "Only for a pinhole: the camera matrix, 3 x 3"),
     "poses": ("m", "A camera-to-world matrix, 4 x 4, for each frame"),

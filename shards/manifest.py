@@ -20,7 +20,7 @@ from trajectories.simulator import CLASSES
 
 VERSION = "0.1.0"
 FORMATS = 1, 2
-"""A corpus has the lowest that describes it. Format 2 adds projections, eyes, outputs and other kinds of motion."""
+"""A corpus has the lowest that describes it. Format 2 adds projections, eyes, movers, outputs and other motions."""
 FORMAT_1_OUTPUTS = {"depth", "flow", "segmentation"}
 MANIFEST = "manifest.json"
 MAX_BYTES = 2**28  # 100,000 shards take about 50 MB
@@ -58,6 +58,9 @@ class Shard(BaseModel):
     """Places refused for a collision, by environment."""
     drops: dict[str, int] = {}
     """Motions that found no free place and were drawn again, by environment."""
+    movers: dict[str, int] = {}
+    movers_left_out: dict[str, int] = {}
+    """Movers that were placed, and that found no free place in view, by environment."""
     rows: InstanceOf[builtins.bytes] = Field(b"", exclude=True, repr=False)
     """Its rows of the index, packed, on their way from its writer to `write_index`. No manifest stores them."""
 
@@ -104,7 +107,7 @@ class Manifest(BaseModel):
         """A reader of format 1 rebuilds a clip's poses from its five labels, as its `export` does."""
         glides = not self.labels_are_measured and self._motion_has(roll_deg=0, roll_rate_deg=0, curvature=0)
         first = glides and self.camera.plain and FORMAT_1_OUTPUTS.issuperset(self.config.get("outputs", ()))
-        self.format = max(self.format, FORMATS[not first])
+        self.format = max(self.format, FORMATS[not first or any(shard.movers for shard in self.shards)])
         return self
 
     @computed_field  # type: ignore[prop-decorator]
@@ -130,6 +133,16 @@ class Manifest(BaseModel):
     @property
     def drops(self) -> dict[str, int]:
         return _totals(shard.drops for shard in self.shards)
+
+    @property
+    def mover_warnings(self) -> list[str]:
+        """A sentence for each environment in which some found no place."""
+        placed = _totals(shard.movers for shard in self.shards)
+        return [
+            f"In {name}, {count:,} of {count + placed.get(name, 0):,} movers found no free place in view and were "
+            "left out. Each clip's mover_count says how many it has."
+            for name, count in _totals(shard.movers_left_out for shard in self.shards).items()
+        ]
 
     @property
     def camera(self) -> Camera:
@@ -200,6 +213,7 @@ class Manifest(BaseModel):
 
     def write(self, store: Store, name: str = MANIFEST) -> None:
         self.sort()
+        self._raise_format()  # type: ignore[operator]
         with store.create(name) as file:
             file.write(self.model_dump_json(indent=1, exclude_none=True).encode() + b"\n")
 

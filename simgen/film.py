@@ -65,7 +65,10 @@ def render_video(
 
     recording = _choose_recording(settings, start, duration, keep_coordinates)
     times = camera.times_of(_count_frames(duration, camera.fps)) if recording is None else recording.times
-    scene = Scene(environment.source, settings.seed, environment.parameters).for_corpus(camera, environment.collision)
+    if settings.motion.gaze == "pursue":
+        raise InputError('render does not film motion.gaze = "pursue". Generate a clip with more camera.frames.')
+    scene = Scene(environment.source, settings.seed, environment.parameters, environment.movers)
+    scene = scene.for_corpus(camera, environment.collision)
     if recording is not None and keep_coordinates:
         if (placed := _with_gaze(recording, settings, scene)) is None:
             raise InputError("At its own coordinates, this path has no point in view to fixate. Try another --seed.")

@@ -1,6 +1,7 @@
 """`simgen.Scene`: a built world that answers questions about itself, and renders any poses."""
 
 import copy
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -8,8 +9,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shards.fields import check_outputs
+from shards.fields import FIELDS, check_outputs
 from shards.store import Location
+from simgen.movers.mover import Mover, with_movers
+from simgen.movers.own import at_times, own_movers
+from simgen.movers.placing import Placer, figures_of
+from simgen.movers.room import Room
+from simgen.movers.settings import MoverSettings, check_keys_are_used
 from simgen.render.anchor import Anchors
 from simgen.render.collisions import collides
 from simgen.render.cpu.renderer import Renderer
@@ -32,6 +38,8 @@ from trajectories.settings import tidy
 from trajectories.simulator import Footage
 from trajectories.trajectory import Trajectory, checked_coordinates, checked_poses, checked_rays
 
+log = logging.getLogger(__name__)
+
 FAIR_DAY = {"hour": 15, "cloud": 0.3}
 SWAP = FROM_NED[:3, :3]
 
@@ -43,10 +51,17 @@ class Scene:
 
     Points are in metres north, east and down. Poses are camera-to-world matrices (T, 4, 4), whose columns are the
     camera's right, down and forward, and its position. `camera`, `conditions` and `collision` are tables of those keys
-    of a configuration. One thread may use a scene at a time.
+    of a configuration, and so is `movers`, which are drawn about whatever poses are rendered.
+    One thread may use a scene at a time.
     """
 
-    def __init__(self, world: Location | World | Source = "neighborhood", seed: int = 0, parameters: Table = None):
+    def __init__(
+        self,
+        world: Location | World | Source = "neighborhood",
+        seed: int = 0,
+        parameters: Table = None,
+        movers: MoverSettings | Table = None,
+    ):
         if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"A seed is a whole number, 0 or more, not {seed!r}.")
         source = find_world(os.fspath(world)) if isinstance(world, str | os.PathLike) else world
@@ -57,7 +72,12 @@ class Scene:
         built = source if isinstance(source, World) else source.build(seed, values)
         if not any(map(len, built.floors)):
             raise InputError("The world has no place to stand. Give it one with `world.stand_on(mesh)`.")
-        self.seed, self.world = int(seed), pack(built, values["texture_scale"], values["texture_contrast"])
+        if not isinstance(movers, MoverSettings):
+            check_keys_are_used([movers := MoverSettings.parse(movers or {})])
+        self._movers, self._own_movers = movers, own_movers(built)
+        spare = [model for one in (*self._own_movers, *figures_of(movers).values()) for model in one.models]
+        self.seed, self.world = int(seed), pack(built, values["texture_scale"], values["texture_contrast"], spare)
+        self._room = Room(self.world)
         self._ground, self._camera, self._collision = Ground(self.world), Camera(), Collision()
         self._anchors = Anchors(self.world)
         self._renderers: dict[Projection, Renderer] = {}
@@ -71,17 +91,19 @@ class Scene:
         *,
         fixation: ArrayLike | None = None,
     ) -> Footage:
-        """`.rgb`, and any of `.depth`, `.flow` and `.segmentation` that `outputs` names, wherever the poses are.
+        """`.rgb`, and any of `.depth`, `.flow` and the other outputs that `outputs` names, wherever the poses are.
 
         Conditions that are left out are those of a fair afternoon. A distribution is drawn with the scene's seed.
         With `camera.eyes`, the poses are the head's, and the eyes converge on `fixation`: one point, or one a frame.
+        `.entries["movers"]` describes any movers.
         """
         outputs = [tidy(name) for name in ([outputs] if isinstance(outputs, str) else outputs)]
         check_outputs(outputs)
-        shot = self._shot(poses, camera, conditions, fixation)
+        shot = self._filled(self._shot(poses, camera, conditions, fixation))
         shot.camera.check_clip(len(shot.trajectory))
-        if "flow" in outputs and len(shot.trajectory) < 2:
-            raise InputError('The output "flow" needs 2 poses or more.')
+        for name in outputs:
+            if len(shot.trajectory) <= FIELDS[name].fewer_frames:
+                raise InputError(f'The output "{name}" needs 2 poses or more.')
         renderer = self._renderer(shot.camera)
         return film([shot], outputs, renderer, renderer)[0]
 
@@ -94,7 +116,7 @@ class Scene:
         fixation: ArrayLike | None = None,
     ) -> Iterator[np.ndarray]:
         """The frames of `render`, one at a time, in memory that does not grow with their number. Eyes are in a row."""
-        shot = self._shot(poses, camera, conditions, fixation)
+        shot = self._filled(self._shot(poses, camera, conditions, fixation))
         images = np.empty((len(shot.eyes) or 1, shot.camera.height, shot.camera.width, 3), np.uint8)
         frames = colour_frames([shot], self._renderer(shot.camera))
         return (np.concatenate(resample(views, shot.camera, images), axis=1) for views in frames)
@@ -124,12 +146,12 @@ class Scene:
     ) -> bool:
         """Whether the path through some poses keeps within the world, and passes the collision rule."""
         rule = self._collision if collision is None else Collision.parse(collision)
-        return self._admits(self._shot(poses, camera, None, fixation), rule)
+        return self._admits(self._with_own(self._shot(poses, camera, None, fixation)), rule)
 
-    def for_corpus(self, camera: Camera, collision: Collision) -> Self:
-        """The same world, with a corpus's camera and collision rule as its defaults."""
+    def for_corpus(self, camera: Camera, collision: Collision, movers: MoverSettings | None = None) -> Self:
+        """The same world, with a corpus's camera and collision rule as its defaults, and with its movers."""
         scene = copy.copy(self)
-        scene._camera, scene._collision = camera, collision
+        scene._camera, scene._collision, scene._movers = camera, collision, movers or self._movers
         return scene
 
     def plan(
@@ -141,8 +163,36 @@ class Scene:
     ) -> Shot | None:
         """For the generator, whose poses and conditions need no checking: a shot, or None if it is not clear."""
         anchor = self._anchors.find(trajectory, block, self._camera)
-        shot = Shot(self.world, self._camera, trajectory, conditions, anchor, fixation)
+        shot = self._with_own(Shot(self.world, self._camera, trajectory, conditions, anchor, fixation))
         return shot if self._admits(shot, self._collision) else None
+
+    def add_movers(self, shot: Shot, names: Sequence[int | str], pursued: Mover | None = None) -> Shot:
+        """A shot with the movers that some random streams draw, after the world's own. Its path stays as it is."""
+        placer = Placer(self._room, self._movers, shot.camera, self._collision.near, shot.trajectory, names)
+        placed = placer.place_all(pursued)
+        return with_movers(shot, self._own_at(shot.trajectory) + placed, placer.count - len(placed))
+
+    def mover_to_pursue(self, head: Trajectory, names: Sequence[int | str]) -> Mover | None:
+        """The first mover that is drawn, if it has a place in a head's view. If none are drawn, the world's first."""
+        if self._movers.wanted:
+            return Placer(self._room, self._movers, self._camera, self._collision.near, head, names).place_first()
+        if not self._own_movers:
+            raise InputError('motion.gaze = "pursue" follows a mover, and this world has none. Set movers.count.')
+        return at_times(self._own_movers[0], head.times)
+
+    def _own_at(self, path: Trajectory) -> list[Mover]:
+        return [at_times(mover, path.times) for mover in self._own_movers]
+
+    def _with_own(self, shot: Shot) -> Shot:
+        return with_movers(shot, self._own_at(shot.trajectory)) if self._own_movers else shot
+
+    def _filled(self, shot: Shot) -> Shot:
+        if not self._movers.wanted:
+            return self._with_own(shot)
+        shot = self.add_movers(shot, [self.seed])
+        if left_out := shot.entries["movers_left_out"]:
+            log.warning("%d of the movers found no free place in view, and are left out.", left_out)
+        return shot
 
     def _admits(self, shot: Shot, collision: Collision) -> bool:
         inside = self._ground.contains(shot.trajectory.positions @ SWAP)

@@ -32,13 +32,15 @@ class EmbeddedSimulator:
         if self._entered[0] is environment and self._entered[1] == seed:
             return self.scene
         shapes = {key: value for key, value in environment.parameters.items() if key not in Parameters.model_fields}
-        wanted = seed if environment.seeded else None, f"{environment.world} {shapes}", repr(environment.parameters)
+        movers = environment.movers
+        looks = repr((environment.parameters, movers.wanted, movers.model, movers.category))
+        wanted = seed if environment.seeded else None, f"{environment.world} {shapes}", looks
         if wanted not in self._built:
             # Kept are scene files, which are slow to load and the same for every seed, and this world in other textures
             self._built = {key: scene for key, scene in self._built.items() if key[0] is None or key[:2] == wanted[:2]}
-            self._built[wanted] = Scene(environment.source, seed, environment.parameters)
+            self._built[wanted] = Scene(environment.source, seed, environment.parameters, movers)
         self.scene, self._entered = (
-            self._built[wanted].for_corpus(self.camera, environment.collision),
+            self._built[wanted].for_corpus(self.camera, environment.collision, movers),
             (environment, seed),
         )
         return self.scene

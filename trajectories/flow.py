@@ -1,6 +1,7 @@
 """Optic flow from depth and poses, in a world that is still or has rigid things that move."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,13 @@ class RigidMotions(NamedTuple):
 
     ids: np.ndarray  # integers (T, H, W): 0 for the still world, and from 1 for each thing
     poses: np.ndarray  # (things, T, 4, 4): from each one's own axes to the world's
+
+    @classmethod
+    def of(cls, instances: np.ndarray, movers: Sequence[Mapping[str, Any]]) -> "RigidMotions":
+        """From a clip's `instances` and `movers`. Limbs and wheels are then taken to move with their bodies."""
+        if np.ndim(instances) != 3 or np.max(instances) > len(movers):
+            raise InputError(f"Expected one clip's instances (T, H, W), with ids up to its {len(movers)} movers.")
+        return cls(np.asarray(instances), np.array([mover["poses"] for mover in movers]))
 
 
 def flow_from_depth(
@@ -64,6 +72,19 @@ def occlusion_mask(
         seen = np.minimum(*(map_coordinates(shown, places, order=order, mode="nearest") for order in (0, 1)))
         hidden[k] = ~inside | (seen > inverse_depth * (1 + SAME_SURFACE) + 1e-6)
     return hidden
+
+
+def split_flow(
+    flow: np.ndarray, depth: np.ndarray, poses: np.ndarray, intrinsics: Lens
+) -> tuple[np.ndarray, np.ndarray]:
+    """The observer's part of a clip's flow, which it would be if all were still, and the objects' part, the rest."""
+    observers = flow_from_depth(depth, poses, intrinsics)
+    if np.shape(flow) != observers.shape:
+        raise InputError(f"Expected flow of shape {observers.shape} for this depth, not {np.shape(flow)}.")
+    objects = flow - observers
+    if isinstance(intrinsics, Projection) and intrinsics.wraps:
+        objects[..., 0] -= intrinsics.width * np.rint(objects[..., 0] / intrinsics.width)
+    return observers, objects
 
 
 def _check_shapes(depth: np.ndarray, poses: np.ndarray, intrinsics: Lens) -> None:

@@ -18,6 +18,7 @@ from pydantic import (
 from trajectories.distributions import ZERO, Distribution, Drawn, between
 from trajectories.errors import InputError, suggest
 from trajectories.gaze.fixation import GAZE_KEYS, Gaze, Looking
+from trajectories.gaze.pursuit import Pursuit
 from trajectories.paths.base import Draw, Motion, Path
 from trajectories.paths.python import PythonPath
 from trajectories.paths.straight import Straight
@@ -36,7 +37,7 @@ class MotionSettings(Drawn):
     """The defaults are those of Mineault et al. (2021)."""
 
     path: str = Field("straight", description="straight, walk, a recording or a folder of them, or a .py file")
-    gaze: Literal["turn", "fixate", "saccade"] = Field("turn", description="turn, fixate or saccade")
+    gaze: Literal["turn", "fixate", "saccade", "pursue"] = Field("turn", description="turn, fixate, saccade or pursue")
     heading_yaw_deg: Annotated[Distribution, between(-720, 720)] = Field(
         Distribution("von_mises", (0, 2.5)), description="Direction of travel, to the right of gaze"
     )
@@ -176,11 +177,14 @@ class MotionSettings(Drawn):
         motion, gaze = self._path.draw(self._values(self._path.keys, *draw.names), draw), self.sample_gaze(draw)
         return motion if gaze is None else Looking(motion, gaze)
 
-    def sample_gaze(self, draw: Draw) -> Gaze | None:
+    def sample_gaze(self, draw: Draw) -> Gaze | Pursuit | None:
         """What aims the eye, or None if it turns with the head."""
         if self.gaze == "turn":
             return None
-        return Gaze(self._values(GAZE_KEYS[self.gaze], *draw.names), draw, self._values)
+        values = self._values(GAZE_KEYS[self.gaze], *draw.names)
+        return (
+            Pursuit(values["fixation_gain"], draw.names) if self.gaze == "pursue" else Gaze(values, draw, self._values)
+        )
 
     def _values(self, keys: Collection[str], *names: int | str) -> dict[str, float]:
         """In SI units, and named without `_deg`. A rate or an angle that the gaze replaces is 0."""

@@ -22,7 +22,7 @@ Output = str
 
 CLASSES = (
     "sky", "ground", "road", "building", "fence", "foliage", "wood", "vehicle", "pole", "rock",
-    "floor", "wall", "ceiling", "furniture", "object",
+    "floor", "wall", "ceiling", "furniture", "object", "ball", "person", "animal",
 )  # fmt: skip
 """Segmentation classes, by id."""
 OUTSIDE = 255
@@ -124,6 +124,11 @@ class Environment(Settings):
     @abstractmethod
     def open_simulator(self, camera: Camera, outputs: tuple[Output, ...], worker: int, device: str) -> "Simulator":
         """A simulator that can `enter` every environment of this kind. Workers, counted from 0, open one of a kind."""
+
+    @property
+    def draws_movers(self) -> bool:
+        """If so, its scene has `add_movers`, for a shot that has been planned."""
+        return False
 
     def max_workers(self) -> int | None:
         """How many workers can record here at once, or None for any number."""

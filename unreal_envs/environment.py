@@ -15,6 +15,8 @@ class AirSimEnvironment(MapSettings):
             raise InputError(
                 f"{self.label} cannot give segmentation: AirSim numbers meshes, not classes. Take it out of outputs."
             )
+        if "instances" in outputs:
+            raise InputError(f"{self.label} cannot give instances: AirSim draws no movers. Take it out of outputs.")
         if self.instance.attach:
             return ""
         if not self.instance.script:

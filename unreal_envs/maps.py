@@ -58,6 +58,8 @@ class MapSettings(Environment):
         given = _tidied(table)
         if not isinstance(given, dict) or len(given) < len(table):
             return table
+        if "movers" in given:
+            raise ValueError("AirSim cannot draw movers. Set them only in environments of the embedded simulator.")
         if not isinstance(given.get("map"), str):
             return table
         name = next((name for name in MAPS if tidy(name) == tidy(given["map"])), None)

@@ -12,10 +12,13 @@ from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, field_
 from shards.fields import FIELDS, OUTPUTS, Codec, check_outputs, clip_bytes
 from shards.manifest import Split
 from shards.store import Location
+from simgen.config.embedded import EmbeddedEnvironment
 from simgen.config.environments import read_environment
 from simgen.config.factors import Cell, Factors, cross, read_factors
 from simgen.config.low_eye import fit_collision
 from simgen.config.overrides import airsim_keys, overlay, read_toml
+from simgen.movers.settings import check_keys_are_used
+from simgen.worlds.catalog import PythonFile
 from trajectories.camera import Camera
 from trajectories.conditions import SEASONS
 from trajectories.motion import BUILT_IN_PATHS, MotionSettings
@@ -24,7 +27,7 @@ from trajectories.simulator import Environment, Output
 
 MAX_SHARDS = 100_000
 MAX_JPEG_ROWS = 65_500
-SHARED_BY_ENVIRONMENTS = ("conditions", "parameters", "collision")
+SHARED_BY_ENVIRONMENTS = ("conditions", "parameters", "collision", "movers")
 
 PAPER_MIX: list[Any] = [
     *(
@@ -121,6 +124,8 @@ class Config(Settings):
             cells = cross(self.factors, self.motion, self.environments)
         if self.camera.frames < 2 and not all(cell.motion.labels_are_drawn for cell in cells):
             raise ValueError("This motion's labels are measured between frames, so camera.frames must be 2 or more.")
+        for number, environment in enumerate(self.environments):
+            _check_movers(environment, [(cell.motion, cell.environments[number]) for cell in cells])
         for name in self.outputs:
             if self.camera.frames <= (fewer := FIELDS[name].fewer_frames):
                 raise ValueError(f'The output "{name}" needs camera.frames to be {fewer + 1} or more.')
@@ -133,6 +138,18 @@ class Config(Settings):
     def clip_bytes(self) -> int:
         """About how much room one clip takes in a shard."""
         return clip_bytes(self.camera, self.outputs, self.codec)
+
+
+def _check_movers(environment: Environment, cells: list[tuple[MotionSettings, Any]]) -> None:
+    pursuing = [varied for motion, varied in cells if motion.gaze == "pursue"]
+    if not isinstance(environment, EmbeddedEnvironment):
+        if pursuing:
+            raise ValueError(f'motion.gaze = "pursue" follows a mover, and AirSim draws none in {environment.name!r}.')
+        return
+    check_keys_are_used([varied.movers for _, varied in cells])
+    for one in pursuing:
+        if round(one.movers.count.least) < 1 and (one.draws_movers or not isinstance(one.source, PythonFile)):
+            raise ValueError('motion.gaze = "pursue" follows a mover, so movers.count must always be 1 or more.')
 
 
 ConfigSource = Config | Mapping[str, Any] | Location | None
@@ -150,7 +167,8 @@ def load_config(
     """The configuration in a TOML file or a table, with options laid over it.
 
     `world` replaces the environments by that one world. In `overrides`, a dotted key that starts with `conditions`,
-    `parameters` or `collision` is set in every environment, and one that starts with `instance` in those of AirSim.
+    `parameters`, `collision` or `movers` is set in every environment, and one that starts with `instance` in those
+    of AirSim.
     """
     if isinstance(source, Config):
         source = source.model_dump(mode="json")
@@ -192,4 +210,4 @@ def _anchor(node: Any, folder: Path) -> None:
 def _names_a_file(key: str, value: str) -> bool:
     if key == "path":
         return tidy(value) not in ("", *BUILT_IN_PATHS)
-    return bool(Path(value).suffix if key == "world" else key in ("script", "logs") and value)
+    return bool(Path(value).suffix if key == "world" else key in ("script", "logs", "model") and value)

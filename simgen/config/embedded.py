@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from simgen.movers.settings import MoverSettings
 from simgen.worlds.catalog import BUILT_IN, Source, find_world
 from simgen.worlds.world import World
 from trajectories.camera import Camera
@@ -28,6 +29,7 @@ class EmbeddedEnvironment(Environment):
     simulator: Literal["embedded"] = "embedded"
     world: str = Field("neighborhood", description=f"{', '.join(BUILT_IN)}, or a file")
     parameters: dict[str, Any] = Field({}, description="The world's own")
+    movers: MoverSettings = MoverSettings()
 
     _source: Source = PrivateAttr()  # it is pickled with the rest, and so reaches every worker
 
@@ -67,7 +69,12 @@ class EmbeddedEnvironment(Environment):
         """Whether each seed gives another world, which it does not in a scene."""
         return self._source.seeded
 
+    @property
+    def draws_movers(self) -> bool:
+        return self.movers.wanted
+
     def check(self, outputs: tuple[Output, ...]) -> str:
+        self.movers.imported()
         if self.world not in BUILT_IN:
             self.build(0)
         return ""

@@ -40,6 +40,8 @@ def read_factors(table: Any) -> Factors:
         key = ".".join(tidy(part.strip("\"' ")) for part in name.split("."))
         if not (key in TEXTURE or (key.partition(".")[0] in TABLES and "." in key)):
             raise ValueError(f"{key!r} cannot be a factor. Use a key of {', '.join(TABLES)}, or {' or '.join(TEXTURE)}")
+        if key == "movers.model":
+            raise ValueError("movers.model cannot be a factor. Give each model an environment of its own")
         if not (
             isinstance(values, list | tuple) and values and all(isinstance(one, int | float | str) for one in values)
         ):

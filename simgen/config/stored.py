@@ -15,6 +15,8 @@ def shareable(config: Config) -> dict[str, Any]:
     for environment in table["environments"]:
         if "world" in environment:
             environment["world"] = Path(environment["world"]).name
+        if "model" in environment.get("movers", ()):
+            environment["movers"]["model"] = Path(environment["movers"]["model"]).name
     table["motion"]["path"] = Path(table["motion"]["path"]).name
     table["factors"] = {key: [without_folder(key, one) for one in values] for key, values in config.factors.items()}
     return table

@@ -31,6 +31,7 @@ from simgen.render.vectors import Vector, add, affine, cross, dot, mix, move, mu
 f32 = np.float32
 WINTER = 2
 SNOW, CLOUDS = 0, 1  # the first two materials of every world
+NEAR_MAP = f32(0.96)  # the share of the near shadow map's radius that is used
 SHARPEN = f32(0.35)  # levels: a footprint is taken to be this much smaller than its longer side
 
 
@@ -187,7 +188,7 @@ def _unshadowed(point: Vector, normal: Vector, light: Light, shadows: Any) -> An
     """How much of the sun a point sees: four depth comparisons in the finer of the two maps that holds it."""
     side = light.shadow_side
     reach = max(abs(dot(point, light.sun_right)), abs(dot(point, light.sun_down)))
-    close = reach < light.near_radius * 0.96
+    close = reach < light.near_radius * NEAR_MAP
     texel = where(close, light.near_radius, light.far_radius) * (2.0 / side)
     point = add(point, scale(normal, where(dot(normal, light.sun) < 0.0, -1.3, 1.3) * texel))
     depth = SUN_DISTANCE - dot(point, light.sun)

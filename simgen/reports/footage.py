@@ -14,10 +14,12 @@ MAX_FRAMES = 48
 DEPTHS = LogNorm(0.5, 100, clip=True)  # metres
 DEPTH_COLOURS = colormaps["magma_r"]
 _CLASSES = (  # in the order of trajectories.simulator.CLASSES, and again for any ids past them
-    "c8dcf0 b5c46a 55585f c8553d e8c547 2e7d4f 7a4e2d 2f62c9 f08a24 9aa0a6 d9b38c 8e7cc3 ece7da 1fa8a0 d86fb5"
+    "c8dcf0 b5c46a 55585f c8553d e8c547 2e7d4f 7a4e2d 2f62c9 f08a24 9aa0a6 d9b38c 8e7cc3 ece7da 1fa8a0 d86fb5 "
+    "ffe600 e6194b 6b1fb1"
 )
 CLASS_COLOURS = np.resize(np.frombuffer(bytes.fromhex(_CLASSES), np.uint8), (256, 3))
 CLASS_COLOURS[OUTSIDE] = 0
+INSTANCE_COLOURS = np.vstack([np.full(3, 40, np.uint8), colormaps["Set1"](np.arange(255) % 8, bytes=True)[:, :3]])
 MARK = (255, 32, 160)
 RADIUS = 8
 FINE = 4  # bits after the point, in the coordinates that OpenCV draws at
@@ -46,6 +48,10 @@ def panels(clip: Clip, headings: np.ndarray, camera: Camera) -> tuple[np.ndarray
         made.append(flow_colours(flow / fastest))
     if clip.segmentation is not None:
         made.append(CLASS_COLOURS[resized(clip.segmentation[shown])])
+    if clip.instances is not None:
+        made.append(INSTANCE_COLOURS[resized(clip.instances[shown])])
+    if clip.occlusion is not None:
+        made.append(np.repeat(255 - 255 * resized(clip.occlusion[shown.clip(max=count - 2)])[..., None], 3, axis=-1))
 
     across, down = size[0] / width, size[1] / height
     zoom = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])

@@ -152,7 +152,7 @@ def _warnings(manifest: Manifest, sample: list[Entry], summary: Summary) -> list
             warnings.append(
                 f"In {name}, {rate:.0%} of places were rejected, so its clips come from its most open parts."
             )
-    return warnings
+    return warnings + manifest.mover_warnings
 
 
 def percent(share: float | None) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
@@ -21,6 +21,7 @@ from trajectories.settings import tidy
 from trajectories.simulator import Environment, Footage, Scene, Simulator
 
 MAX_DROPPED = 0.02  # the share of an environment's motions. With more, its labels would be skewed
+MAX_LEFT_OUT = 20  # movers for each one that is placed. With more, the settings do not suit the world
 MAX_MOTIONS = 6  # of one clip. Within that share, all are dropped once in 16 billion clips
 
 
@@ -48,11 +49,13 @@ def clips(config: ConfigSource = None, split: str = "train", **options: Any) -> 
 
 @dataclass
 class Tally:
-    """By environment: the clips made, the places rejected and the motions dropped."""
+    """By environment: the clips made, the places rejected, the motions dropped, and the movers placed or not."""
 
     environments: Counter[str] = field(default_factory=Counter)
     rejections: Counter[str] = field(default_factory=Counter)
     drops: Counter[str] = field(default_factory=Counter)
+    movers: Counter[str] = field(default_factory=Counter)
+    movers_left_out: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: Any, sign: int = 1) -> None:
         """Count in, or out, another tally or a shard's entry in the manifest."""
@@ -66,6 +69,12 @@ class Tally:
             expected = MAX_DROPPED * motions
             if drops > expected + 2 * math.sqrt(expected) + 2:
                 raise _too_many_drops(name, f"{drops:,} of {motions:,} motions")
+        for name, count in self.movers_left_out.items():
+            if count > MAX_LEFT_OUT * (self.movers[name] + cells) and self.environments[name] > MAX_LEFT_OUT * cells:
+                raise InputError(
+                    f"No free place in view in {name!r} for {count:,} of {count + self.movers[name]:,} movers. Use a "
+                    "smaller movers.count, size or speed, another movers.distance or bearing_deg, or a more open world."
+                )
 
 
 class _Planned(NamedTuple):
@@ -82,6 +91,8 @@ class ClipMaker:
     def __init__(self, config: Config, worker: int = 0) -> None:
         self.config, self.worker = config, worker
         self.simulators: dict[str, Simulator] = {}
+        some = any(one.draws_movers for cell in config.cells for one in cell.environments)
+        self._no_movers = {"movers": [], "mover_count": 0, "movers_left_out": 0} if some else {}
 
     def clips(self, split: Split, indices: range, tally: Tally | None = None) -> Iterator[Clip]:
         """They come grouped by world, as changing worlds is costly."""
@@ -95,6 +106,8 @@ class ClipMaker:
             while batch := list(islice(planned, simulator.batch)):
                 for one, footage in zip(batch, simulator.film([one.shot for one in batch]), strict=True):
                     tally.environments[one.environment.name] += 1
+                    for counts, entry in (tally.movers, "mover_count"), (tally.movers_left_out, "movers_left_out"):
+                        counts += {one.environment.name: footage.entries.get(entry, 0)}
                     yield self._clip(split, one, footage)
 
     def close(self) -> None:
@@ -122,7 +135,7 @@ class ClipMaker:
             motions = [cell.motion.sample(config.seed, split, block, dropped) for cell in cells]
             places = stream(*Draw(config.seed, split, block, dropped).names, "place")
             for rejected in range(base.collision.attempts):
-                placements = _place_alike(motions, simulator.enter(base, seed), places, times)
+                placements = _place_alike(motions, (simulator.enter(one, seed) for one in environments), places, times)
                 shots, trajectories = [], [placement.trajectory for placement in placements]
                 for placement, environment, drawn in zip(placements, environments, conditions, strict=False):
                     simulator.enter(environment, seed)
@@ -134,13 +147,24 @@ class ClipMaker:
                 if len(shots) == len(cells):
                     tally.rejections[base.name] += rejected * len(indices)
                     made = list(zip(environments, placements, conditions, shots, strict=True))
-                    return [_Planned(index, *made[index % len(cells)]) for index in indices]
+                    names = Draw(config.seed, split, block, dropped).names
+                    return [
+                        self._with_movers(_Planned(index, *made[index % len(cells)]), seed, names) for index in indices
+                    ]
             tally.drops[base.name] += len(indices)
         raise _too_many_drops(base.name, f"{MAX_MOTIONS} motions in a row, in {base.collision.attempts:,} tries each")
+
+    def _with_movers(self, planned: _Planned, seed: int, names: tuple[int | str, ...]) -> _Planned:
+        """They come last, so that they change nothing about the observer."""
+        if not planned.environment.draws_movers:
+            return planned
+        scene: Any = self.simulators[planned.environment.simulator].enter(planned.environment, seed)
+        return planned._replace(shot=scene.add_movers(planned.shot, names, planned.placement.pursued))
 
     def _clip(self, split: Split, planned: _Planned, footage: Footage) -> Clip:
         config, poses = self.config, planned.placement.trajectory.poses
         info = describe(planned.placement.labels, config.camera, poses, planned.environment.name, planned.conditions)
+        info |= self._no_movers
         if config.factors:
             block, cell = divmod(planned.number, len(config.cells))
             info |= {"block": block, "factors": dict(config.cells[cell].levels)}
@@ -148,10 +172,12 @@ class ClipMaker:
         return Clip(clip_key(split, planned.number), info | footage.info, arrays)
 
 
-def _place_alike(motions: list[Motion], scene: Scene, rng: np.random.Generator, times: np.ndarray) -> list[Placement]:
+def _place_alike(
+    motions: list[Motion], scenes: Iterable[Scene], rng: np.random.Generator, times: np.ndarray
+) -> list[Placement]:
     """Each motion placed with the same random numbers, or none if any cannot be made there."""
     placements, state = [], rng.bit_generator.state
-    for motion in motions:
+    for motion, scene in zip(motions, scenes, strict=True):
         rng.bit_generator.state = state
         if (placement := motion.place(scene, rng, times)) is None:
             return []

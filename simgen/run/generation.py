@@ -1,5 +1,6 @@
 """The generation run: plan the shards, hand them to workers, keep the manifest."""
 
+import logging
 import math
 from collections.abc import Mapping
 from contextlib import closing
@@ -23,6 +24,8 @@ from simgen.run.redraw import ConfiguredMaker
 from simgen.run.watch import Limits, watched
 from simgen.run.worker import Report, Reports
 from trajectories.errors import InputError
+
+log = logging.getLogger(__name__)
 
 MAX_WORKERS = 10_000
 
@@ -57,6 +60,8 @@ def generate(
         if jobs := [job for job in jobs if job.name not in corpus.kept]:
             with Progress(settings.clips, "clips", corpus.manifest.clips, shown=progress) as shown:
                 _collect(_work(maker, corpus, jobs, workers, address), corpus, shown, len(settings.cells))
+    for warning in corpus.manifest.mover_warnings:
+        log.warning("%s", warning)
     return corpus.manifest
 
 

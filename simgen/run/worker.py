@@ -40,7 +40,9 @@ class Worker:
                 if time.monotonic() - reported > REPORT_SECONDS or tally.environments.total() == len(job.indices):
                     yield copy.deepcopy(tally)
                     reported = time.monotonic()
-        yield writer.entry().model_copy(update={"rejections": dict(tally.rejections), "drops": dict(tally.drops)})
+        yield writer.entry().model_copy(
+            update={name: dict(counts) for name, counts in vars(tally).items() if name != "environments"}
+        )
 
     def close(self) -> None:
         self.maker.close()

@@ -1,13 +1,25 @@
 """A world: meshes, placed models, and where an observer may stand."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from simgen.worlds.mesh import Mesh, Model, turns
+from trajectories.errors import InputError
 
 Setting = Literal["outdoors", "indoors", "void"]
+
+
+@dataclass(frozen=True)
+class OwnMover:
+    """See `World.add_mover`."""
+
+    models: Sequence[Model]
+    path: Callable[[np.ndarray], Any]
+    name: str
+    jointed: bool
 
 
 @dataclass
@@ -27,6 +39,21 @@ class World:
     """Triangles (n, 3, 3) that a path may follow: the floors, and the rest of their meshes."""
     limits: tuple[float, float, float] | None = None
     """How far from the origin the eye may go along x, along y and upward. By default, as far as the world does."""
+    movers: list[OwnMover] = field(default_factory=list)
+
+    def add_mover(
+        self, shape: Mesh | Model | Sequence[Mesh | Model], path: Callable[[np.ndarray], Any], name: str = "own"
+    ) -> None:
+        """Add a thing that moves. `path` takes a clip's times (T,), which are 0 at its middle.
+
+        It returns where the shape's origin is (T, 3), or rigid matrices (T, 4, 4) from the shape to the world. For a
+        list of shapes, such as a body and its limbs, it returns a list of those.
+        """
+        shapes = shape if isinstance(shape, Sequence) else [shape]
+        models = [Model(one) if isinstance(one, Mesh) else one for one in shapes]
+        if not (models and all(isinstance(one, Model) and len(one.mesh) for one in models) and callable(path)):
+            raise InputError("add_mover takes a Mesh, a Model or a list of them, and then a function of the times.")
+        self.movers.append(OwnMover(models, path, str(name), isinstance(shape, Sequence)))
 
     def add(self, mesh: Mesh) -> None:
         self.meshes.append(mesh)

@@ -13,6 +13,7 @@ import numpy as np
 from trajectories.distributions import stream
 from trajectories.gaze.aim import Head, looking_along, track
 from trajectories.gaze.points import choose_point, is_visible
+from trajectories.gaze.pursuit import Pursuit
 from trajectories.gaze.saccade import Saccade, amplitude, duration
 from trajectories.labels import LABELS, OMEGA
 from trajectories.paths.base import Draw, Motion, Placement
@@ -23,6 +24,7 @@ GAZE_KEYS = {
     "turn": (),
     "fixate": (*POINT_KEYS, "fixation_gain"),
     "saccade": (*POINT_KEYS, "fixation_gain", "fixation_duration", "saccade_scatter_deg", "saccade_duration_scale"),
+    "pursue": ("fixation_gain",),
 }
 """The keys of `motion` that each gaze uses."""
 
@@ -128,7 +130,7 @@ class Looking(Motion):
     """Any path's motion, with the eye aimed by a gaze."""
 
     head: Motion
-    gaze: Gaze
+    gaze: Gaze | Pursuit
 
     def place(self, scene: Scene, rng: np.random.Generator, times: np.ndarray) -> Placement | None:
         placement = self.head.place(scene, rng, times)

@@ -33,6 +33,8 @@ class Placement(NamedTuple):
     """The pose (4, 4) at t = 0, from a path that knows it better than the frames on each side show it."""
     fixation_points: np.ndarray | None = None
     """For each frame (T, 3), the point that the eye holds or is on its way to, if it fixates."""
+    pursued: Any = None
+    """The mover that the eye follows, as the scene gave it."""
 
     def with_middle(self) -> Trajectory:
         """The trajectory, with a pose at t = 0 even if no frame is there."""

@@ -1,7 +1,7 @@
 """Drawing a stretch on the CPU: cast shadows once, then rasterise and shade each frame."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,14 +9,17 @@ from simgen.render.cpu.raster import SET_UP_ROWS, as_image, draw, erase, new_tar
 from simgen.render.cpu.resolve import new_fragments, new_surfaces, outdate, resolve, turn_sheets
 from simgen.render.cpu.scattered import Scattered
 from simgen.render.lanes import LANES, aligned
-from simgen.render.layout import DrawList, Geometry
+from simgen.render.layout import CENTRE, RADIUS, DrawList, Geometry, Target
 from simgen.render.light import shadow_side
+from simgen.render.moving import Moving
+from simgen.render.shading import NEAR_MAP
 from simgen.render.shot import Lit, Stretch
 from trajectories.camera import Camera
 from trajectories.faces import faces_of, pinhole_of
 from trajectories.simulator import OUTSIDE
 
 UNDRAWN = np.array([OUTSIDE, 0], np.uint8)  # the classes of the ids -2 and -1
+SHADOW_BLUR = 3  # texels from a point within which its shadow is looked up
 f32 = np.float32
 
 
@@ -54,11 +57,13 @@ class Renderer:
         surfaces, moves = new_surfaces(len(items.owner) * LANES), stretch.viewpoints.any()
         frames = zip(stretch.views, stretch.rays, stretch.viewpoints, stretch.path.times.astype(f32), strict=True)
         moving, shadows = stretch.moving, still_shadows.copy() if stretch.moving else still_shadows
+        maps = self._maps_to_move(lit, moving, shadows, still_shadows) if moving else []
         for frame, (views, rays, viewpoint, time) in enumerate(frames):
-            if moving:
-                self._move_shadows(
-                    lit, moving.places[max(frame - 1, 0)], moving.pose(items, frame), shadows, still_shadows
-                )
+            if moving:  # the still world's shadows are not cast again
+                were, parts = moving.places[max(frame - 1, 0)], moving.pose(items, frame)
+                for target, without, sun in maps:
+                    erase(were, *sun, self.shadow_side, target.inverse_depth, without)
+                    draw(geometry, parts, *sun, f32(0), target, self.scratch, False)
                 outdate(surfaces, moving.ids)
             images = np.empty((len(views), self.samples.height, self.samples.width, 3), np.uint8)
             if moves:
@@ -78,12 +83,19 @@ class Renderer:
                 rasterise(lit.stretch.world.geometry, items, view, focal, f32(0), target, self.scratch)
         return self._cast[2]
 
-    def _move_shadows(self, lit: Lit, were: np.ndarray, parts: DrawList, maps: np.ndarray, still: np.ndarray) -> None:
-        """Move the parts' shadows from the places where they were. The still world's are not cast again."""
-        for half, without, (view, focal) in zip(maps.reshape(2, -1), still.reshape(2, -1), lit.sun_views, strict=True):
-            erase(were, view, focal, self.shadow_side, half, without)
-            target = self.shadow_map._replace(inverse_depth=half)
-            draw(lit.stretch.world.geometry, parts, view, focal, f32(0), target, self.scratch, False)
+    def _maps_to_move(
+        self, lit: Lit, moving: Moving, maps: np.ndarray, still: np.ndarray
+    ) -> list[tuple[Target, np.ndarray, Any]]:
+        """Each shadow map that moving parts matter in, with the same map without them, and its view.
+
+        The far one is read only beyond the near one, so it is left alone if their shadows keep well within that.
+        """
+        light, places = lit.light, moving.places
+        across = np.abs(places[..., CENTRE:RADIUS] @ np.transpose([light.sun_right, light.sun_down])).max(axis=-1)
+        blur = SHADOW_BLUR * 2 * light.far_radius / self.shadow_side
+        far = (across + places[..., RADIUS]).max() + blur > light.near_radius * NEAR_MAP
+        targets = [self.shadow_map._replace(inverse_depth=half) for half in maps.reshape(2, -1)[: 1 + far]]
+        return list(zip(targets, still.reshape(2, -1), lit.sun_views, strict=False))
 
     def truth(self, stretch: Stretch, *, segmentation: bool = False) -> Iterator[Truth]:
         """Depth, moving parts and, if asked, class ids, for each eye of each frame. Nothing that falls is in them.

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from simgen.worlds.materials import GRASS, paint
-from simgen.worlds.mesh import WHITE, Material, Mesh, Model, unit
+from simgen.worlds.mesh import WHITE, Material, Mesh, Model, join, unit
 from simgen.worlds.parameters import Parameters
 from simgen.worlds.scenes.gltf import Gltf
 from simgen.worlds.scenes.looks import Textures, category
@@ -107,6 +107,22 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
         else:
             world.placed.append((Model(mesh), piece.matrices, np.ones((len(piece.matrices), 3))))
     return world
+
+
+def as_one_mesh(reader: Reader, to_world: np.ndarray, max_triangles: int) -> Mesh:
+    """All that a file draws, moved by a matrix (4, 4)."""
+    path = reader.files.scene
+    with _blaming(path):
+        parts = [part for part in reader.parts() if part.placed and part.look.opacity >= part.look.cutoff]
+        for part in parts:
+            _check(part)
+    if (count := sum(part.placed for part in parts)) > max_triangles:
+        raise InputError(f"{path} has {count:,} triangles, and the limit is {max_triangles:,}. Decimate it.")
+    textures = Textures(path, parts)
+    meshes = [piece.mesh for part in parts for piece in _pieces(part, to_world, textures, grain=False, copy=True)]
+    if not meshes:
+        raise InputError(f"{path} has no triangles to draw. Points, lines and clear glass are left out.")
+    return join(meshes)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Things that move: their settings, their figures, and how they are placed about an observer."""

@@ -1,0 +1,98 @@
+"""Whether a box meets any of a world's triangles, or two movers meet each other."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from simgen.render.cpu.raster import pack_corner
+from simgen.render.jit import inline
+from simgen.render.lanes import true_lanes
+from simgen.render.layout import CENTRE, RADIUS, Geometry
+from simgen.render.vectors import Vector, affine, compose, cross, dot, move, scale, subtract, triple
+
+# Columns of a footprint, which is an upright box: its middle, the unit vector of its length, and its extents
+X, Y, EAST, NORTH, HALF_WIDTH, HALF_LENGTH, BOTTOM, TOP, FOOTPRINT = range(9)
+MAX_STEPS = 64  # from one frame to the next
+f32 = np.float32
+
+
+@inline
+def box_is_blocked(geometry: Geometry, instances: np.ndarray, middle: Vector, u: Vector, v: Vector, w: Vector) -> bool:
+    """Whether any triangle of some instances reaches into the box `middle` ± u ± v ± w, which may be sheared."""
+    inverse = 1.0 / dot(u, cross(v, w))
+    x, y, z = scale(cross(v, w), inverse), scale(cross(w, u), inverse), scale(cross(u, v), inverse)
+    to_cube = (*x, -dot(x, middle)), (*y, -dot(y, middle)), (*z, -dot(z, middle))
+    stretch = math.sqrt(dot(x, x)), math.sqrt(dot(y, y)), math.sqrt(dot(z, z))
+    for instance in instances:
+        place = geometry.instances[instance]
+        centre, reach = move(to_cube, triple(place, CENTRE)), scale(stretch, place[RADIUS])
+        if max(abs(centre[0]) - reach[0], abs(centre[1]) - reach[1], abs(centre[2]) - reach[2]) > 1:
+            continue
+        rows = compose(to_cube, affine(place))
+        matrix = _single(rows[0]), _single(rows[1]), _single(rows[2])
+        first, count = geometry.levels[geometry.model[instance], 0]
+        for pack in range(first, first + count):
+            a, b = (
+                move(matrix, pack_corner(geometry.packs, pack, 0)),
+                move(matrix, pack_corner(geometry.packs, pack, 1)),
+            )
+            c = move(matrix, pack_corner(geometry.packs, pack, 2))
+            near = _spans(a[0], b[0], c[0], 1.0) & _spans(a[1], b[1], c[1], 1.0) & _spans(a[2], b[2], c[2], 1.0)
+            if true_lanes(near) and true_lanes(near & _meets_cube(a, b, c)):
+                return True
+    return False
+
+
+@inline
+def _single(row: Any) -> Any:
+    return f32(row[0]), f32(row[1]), f32(row[2]), f32(row[3])
+
+
+@inline
+def _spans(a: Any, b: Any, c: Any, half: Any) -> Any:
+    return (min(min(a, b), c) <= half) & (max(max(a, b), c) >= -half)
+
+
+@inline
+def _meets_cube(a: Vector, b: Vector, c: Vector) -> Any:
+    """The separating axis test, for triangles whose bounding boxes meet the cube from -1 to 1."""
+    normal = cross(subtract(b, a), subtract(c, a))
+    crosses = abs(dot(normal, a)) < abs(normal[0]) + abs(normal[1]) + abs(normal[2])
+    return crosses & _edge_meets(a, b, c) & _edge_meets(b, c, a) & _edge_meets(c, a, b)
+
+
+@inline
+def _edge_meets(a: Vector, b: Vector, c: Vector) -> Any:
+    edge = subtract(b, a)
+    on, off, (x, y, z) = cross(edge, a), cross(edge, c), (abs(edge[0]), abs(edge[1]), abs(edge[2]))
+    return (
+        _spans(on[0], on[0], off[0], y + z) & _spans(on[1], on[1], off[1], z + x) & _spans(on[2], on[2], off[2], x + y)
+    )
+
+
+@inline
+def meet(mine: np.ndarray, theirs: np.ndarray) -> bool:
+    """Whether two series of footprints (T, FOOTPRINT) overlap in some frame, or on the way to the next."""
+    least = min(mine[0, HALF_WIDTH], mine[0, HALF_LENGTH]) + min(theirs[0, HALF_WIDTH], theirs[0, HALF_LENGTH])
+    for frame in range(len(mine)):
+        after = min(frame + 1, len(mine) - 1)
+        a, b = mine[frame], theirs[frame]
+        x, y = b[X] - a[X], b[Y] - a[Y]
+        dx, dy = theirs[after, X] - mine[after, X] - x, theirs[after, Y] - mine[after, Y] - y
+        steps = int(min(math.hypot(dx, dy) / (least + 1e-9), MAX_STEPS)) + 1
+        if a[BOTTOM] < b[TOP] and b[BOTTOM] < a[TOP]:
+            for step in range(steps):
+                gap = x + dx * step / steps, y + dy * step / steps
+                if _overlaps(a, b, gap) and _overlaps(b, a, gap):
+                    return True
+    return False
+
+
+@inline
+def _overlaps(a: np.ndarray, b: np.ndarray, gap: Any) -> bool:
+    """Along both axes of the first."""
+    cos, sin = abs(a[EAST] * b[EAST] + a[NORTH] * b[NORTH]), abs(a[EAST] * b[NORTH] - a[NORTH] * b[EAST])
+    along, across = abs(gap[0] * a[EAST] + gap[1] * a[NORTH]), abs(gap[0] * a[NORTH] - gap[1] * a[EAST])
+    lengthwise = along < a[HALF_LENGTH] + cos * b[HALF_LENGTH] + sin * b[HALF_WIDTH]
+    return lengthwise and across < a[HALF_WIDTH] + sin * b[HALF_LENGTH] + cos * b[HALF_WIDTH]

@@ -1,0 +1,181 @@
+"""Drawing movers, and finding each a place in view of an observer whose path is already fixed.
+
+A mover keeps its kind, size and speed while its distance, bearing and direction are drawn again. Only when none of
+those places is free are they drawn again too. No value is ever adjusted, so a constant is met exactly or not at all.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from simgen.movers.figures.animal import animal
+from simgen.movers.figures.ball import ball
+from simgen.movers.figures.car import car
+from simgen.movers.figures.figure import Figure, Going, pick
+from simgen.movers.figures.person import person
+from simgen.movers.mover import Mover
+from simgen.movers.obstacles import BOTTOM, FOOTPRINT, TOP, X, Y
+from simgen.movers.quantiles import quantile, quantiles
+from simgen.movers.room import Room
+from simgen.movers.settings import MoverSettings
+from simgen.movers.track import ROAD_AHEAD, Body, first_free, lay_out, turning_radius
+from simgen.render.layout import FROM_NED
+from trajectories.camera import Camera
+from trajectories.distributions import ZERO, Distribution, stream
+from trajectories.trajectory import Trajectory
+
+FIGURES = {"ball": ball, "car": car, "person": person, "animal": animal}
+PLACES, DRAWS = 40, 6  # places tried for one kind, size and speed, and how often those are drawn
+ROAD_DIRECTIONS = 24
+ANY_DIRECTION = Distribution("uniform", (-180.0, 180.0))
+IN_VIEW = 0.85  # of the field of view: the bearings that are drawn by default
+TURN_AFTER = Distribution("uniform", (1.5, 5.0))  # seconds either way for which a roaming mover goes straight
+NEVER = 1e9
+ENDS = 1.0  # seconds at either end of a clip in which no roaming mover is met
+OBSERVER_HEIGHT = 2.0  # metres that its body is taken to reach down from the eye
+
+
+def figures_of(settings: MoverSettings) -> dict[str, Figure]:
+    """By kind. They are all there whichever are asked for, so that one packed world serves every cell of a block."""
+    return {kind: make() for kind, make in FIGURES.items()} | settings.imported() if settings.wanted else {}
+
+
+class _Meeting(NamedTuple):
+    """The observer at the time when a mover's distance, bearing and direction hold. Axes are east, north, up."""
+
+    time: float
+    eye: np.ndarray
+    rotations: np.ndarray  # (eyes, 3, 3)
+    sight: tuple[float, float, float]
+    """The yaw that bearings are measured from, the gaze's rise in a level metre, and the ground's height there."""
+
+
+class _Draw(NamedTuple):
+    """What a mover keeps from one place to the next."""
+
+    kind: str
+    figure: Figure
+    speed: float
+    body: Body
+    looks: Sequence[float]
+
+
+class Placer:
+    """Places the movers of one clip. `near` is how far they keep from the observer."""
+
+    def __init__(
+        self,
+        room: Room,
+        settings: MoverSettings,
+        camera: Camera,
+        near: float,
+        path: Trajectory,
+        names: Sequence[int | str],
+    ) -> None:
+        self.room, self.settings, self.lens, self.times = room, settings, camera.lens, path.times
+        self.figures, self.poses, rng = figures_of(settings), FROM_NED @ path.poses, stream(*names, "movers")
+        self.kinds = [kind for kind in settings.kinds if settings.kind or kind != "car" or room.has_roads]
+        self.count = round(quantile(settings.count, rng.random()))
+        # Each key of each try has its own number, so that no setting moves another's value
+        self.chances = rng.random((self.count, DRAWS, 4, PLACES))
+        widest = min(IN_VIEW * camera.fov_deg / 2 + max((abs(eye.yaw_deg) for eye in camera.eyes), default=0), 180)
+        self.bearings = settings.bearing_deg or Distribution("uniform", (-widest, widest))
+        self.mounts = np.array([eye.poses(np.eye(4)[None])[0, :3, :3] for eye in camera.eyes] or [np.eye(3)])
+        self.footprints, near = np.empty((self.count + 1, len(path), FOOTPRINT)), near + camera.spread
+        self.footprints[0] = 0, 0, 0, 1, near, near, -OBSERVER_HEIGHT, near
+        self.footprints[0][:, [X, Y, BOTTOM, TOP]] += self.poses[:, [0, 1, 2, 2], 3]
+        self.placed: list[Mover] = []
+        self._middle = self._meeting(0.0)
+
+    def place_all(self, pursued: Mover | None = None) -> list[Mover]:
+        """Those that find a place. The first may have been placed already."""
+        if pursued:
+            self._keep(pursued)
+        for number in range(len(self.placed), self.count):
+            self._place(number, max(self.times[-1] - ENDS, 0) if self.settings.roaming else 0)
+        return self.placed
+
+    def place_first(self) -> Mover | None:
+        """In view at the middle of the clip, for the eye to follow."""
+        return self._place(0, 0)
+
+    def _place(self, number: int, latest: float) -> Mover | None:
+        for redraws, (own, *places) in enumerate(self.chances[number]):
+            when, *chances = own[:11].tolist()
+            meeting = self._meeting(latest * (2 * when - 1)) if latest else self._middle
+            if mover := self._try(self._draw(*chances), meeting, places, redraws):
+                self._keep(mover)
+                return mover
+        return None
+
+    def _keep(self, mover: Mover) -> None:
+        self.placed.append(mover)
+        self.footprints[len(self.placed)] = mover.footprints
+
+    def _meeting(self, time: float) -> _Meeting:
+        times = self.times
+        before, after = max(times.searchsorted(time) - 1, 0), min(times.searchsorted(time, "right"), len(times) - 1)
+        first, step = self.poses[before], self.poses[after] - self.poses[before]
+        share = (time - times[before]) / (times[after] - times[before] or 1)
+        pose = self.poses[before + 1] if after - before == 2 else first + share * step
+        (east, north, up), eye = pose[:3, 2].tolist(), pose[:3, 3].copy()
+        by_heading = self.settings.relative_to == "heading" and math.hypot(*step[:2, 3]) > 1e-9
+        yaw = math.atan2(*step[:2, 3]) if by_heading else math.atan2(east, north)
+        sight = yaw, up / (math.hypot(east, north) + 1e-9), self.room.level_under(eye)
+        return _Meeting(float(time), eye, pose[:3, :3] @ self.mounts, sight)
+
+    def _law(self, figure: Figure, key: str) -> Distribution:
+        return getattr(self.settings, key) or figure.typical.get(key, ZERO)
+
+    def _draw(self, which: float, turning: float, *chances: float) -> _Draw:
+        figure = self.figures[kind := pick(self.kinds, which)]
+        keys = "size", "speed", "lift", "bounce"
+        size, speed, lift, bounce = (quantile(self._law(figure, key), chances[n]) for n, key in enumerate(keys))
+        bounce, scale = bounce if "bounce" in figure.typical else 0.0, size / figure.extent[2]
+        leg = speed * (quantile(TURN_AFTER, turning) if self.settings.roaming and not figure.on_roads else NEVER)
+        on_roads = figure.on_roads and self.room.has_roads
+        directions = ROAD_DIRECTIONS if on_roads and self.settings.direction_deg is None else 1
+        width, length = figure.extent[0] * scale, figure.extent[1] * scale
+        body = Body(width, length, size, lift, bounce, leg, figure.upright, on_roads, directions)
+        return _Draw(kind, figure, speed, body, chances[len(keys) :])
+
+    def _try(self, draw: _Draw, meeting: _Meeting, chances: Sequence[np.ndarray], redraws: int) -> Mover | None:
+        """At the first of its places that is free and in view."""
+        (kind, figure, speed, body, looks), eye = draw, meeting.eye
+        distances, travelled = quantiles(self._law(figure, "distance"), chances[0]), speed * (self.times - meeting.time)
+        way = min(max(-travelled[0], travelled[-1]), body.leg + 2 * turning_radius(body))
+        reach = distances.max() + way + (1 + ROAD_AHEAD * body.on_roads) * max(body.width, body.length)
+        ground, instances = self.room.around(eye, reach, roads=body.on_roads)
+        bearings = quantiles(self.bearings, chances[1])
+        directions = quantiles(self.settings.direction_deg or ANY_DIRECTION, chances[2])
+        places = np.empty((PLACES, 5))
+        if not lay_out(ground, eye, meeting.sight, body, distances, bearings, directions, places):
+            return None
+        seen = self.lens.shows(*self.lens.project((places[:, :3] - eye) @ meeting.rotations)[:2]).any(axis=0)
+        frames, footprints = np.zeros((len(travelled), 4, 4)), self.footprints[: len(self.placed) + 2]
+        world = self.room.world.geometry
+        found, turn = first_free(world, instances, ground, eye, places, seen, body, travelled, footprints, frames)
+        if found < 0:
+            return None
+
+        scale = body.height / figure.extent[2]
+        going = Going(travelled / scale, self.times, speed / scale, body.bounce / scale, scale, looks)
+        matrices, tints = figure.animate(going)
+        direction = math.remainder(directions[found] + 360 * turn / body.directions, 360) if turn else directions[found]
+        values = {
+            "kind": kind,
+            "class": figure.category,
+            "size": body.height,
+            "speed": speed,
+            "lift": body.lift,
+            "bounce": body.bounce,
+            "distance": float(distances[found]),
+            "bearing": math.radians(bearings[found]),
+            "direction": math.radians(direction),
+            "time": meeting.time,
+            "places_rejected": redraws * PLACES + found,
+            "redraws": redraws,
+        }
+        return Mover(figure.models, frames * (scale, scale, scale, 1) @ matrices, tints, scale, values, footprints[-1])
