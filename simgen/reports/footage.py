@@ -44,7 +44,8 @@ def panels(clip: Clip, headings: np.ndarray, camera: Camera) -> tuple[np.ndarray
         made.append(_depth_colours(resized(clip.depth[shown].astype(np.float32))))
     if clip.flow is not None:
         flow = resized(clip.flow[shown.clip(max=count - 2)].astype(np.float32))
-        fastest = max(float(np.quantile(np.nan_to_num(np.hypot(flow[..., 0], flow[..., 1])), 0.97)), 0.01)
+        speeds = np.nan_to_num(np.hypot(flow[..., 0], flow[..., 1]))
+        fastest = max(float(np.median(np.quantile(speeds, 0.97, axis=(1, 2)))), 0.01)  # of a frame between saccades
         made.append(flow_colours(flow / fastest))
     if clip.segmentation is not None:
         made.append(CLASS_COLOURS[resized(clip.segmentation[shown])])

@@ -22,6 +22,8 @@ class Entry:
     environment: str
     conditions: dict[str, Any]
     motion: StoredMotion
+    block: str | None
+    """With factors, what tells its block from the others."""
 
 
 def read_sample(store: Store, manifest: Manifest, size: int) -> list[Entry]:
@@ -32,7 +34,6 @@ def read_sample(store: Store, manifest: Manifest, size: int) -> list[Entry]:
         if count < size:
             shards.append(manifest.shards[number])
             count += shards[-1].clips
-    every = max(count // size, 1)
     if not shards:
         return []
     reader = ClipReader(store, manifest, shards)
@@ -42,11 +43,14 @@ def read_sample(store: Store, manifest: Manifest, size: int) -> list[Entry]:
         with reader.blaming(number):
             return _entry(reader, number, info)
 
+    # At random, since evenly spaced clips could all be of the same cell of the factors
+    chosen = np.sort(np.random.default_rng(0).permutation(count)[: count // max(count // size, 1)])
     with ThreadPoolExecutor(REQUESTS) as pool:
-        return list(pool.map(entry, range(0, len(reader), every)))
+        return list(pool.map(entry, chosen.tolist()))
 
 
 def _entry(reader: ClipReader, number: int, info: dict[str, Any]) -> Entry:
     key = reader.key(number)
     environment, conditions = str(info["environment"]), dict(info.get("conditions") or {})
-    return Entry(reader, number, key, environment, conditions, read_motion(info))
+    block = f"{reader.shard(number).split} {info['block']}" if "block" in info else None
+    return Entry(reader, number, key, environment, conditions, read_motion(info), block)

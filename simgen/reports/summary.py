@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from shards.manifest import SPLITS, Manifest
+from simgen.reports import captions
+from simgen.reports.motion import distances_along
 from simgen.reports.sample import Entry
 from trajectories.distributions import Distribution
 from trajectories.motion import MotionSettings
@@ -27,7 +29,21 @@ UNITS = {
     "omega_x": "deg/s",
     "omega_y": "deg/s",
     "omega_z": "deg/s",
+    "step_rate": "Hz",
+    "bob": "cm",
+    "sway": "cm",
+    "fixation_range": "m",
+    "in_saccade": "% of frames",
 }
+SCALES = {"deg": math.degrees(1), "deg/s": math.degrees(1), "cm": 100, "% of frames": 100}  # from SI units
+DRAWN = (
+    "heading_yaw_deg", "heading_pitch_deg", "yaw_rate_deg", "pitch_rate_deg", "speed", "height", "gaze_pitch_deg",
+    "roll_deg",
+)  # fmt: skip
+MEASURED = (
+    "The labels were not drawn. They follow from the path, the gaze and the scene, and this is what they came to."
+)
+MIN_TRAVEL = 1e-6  # metres, below which a path has no slope
 HARD_TO_PLACE = 0.9  # the share of places rejected past which clips come from few of them
 MAX_LISTED = 24
 
@@ -36,8 +52,8 @@ Summary = dict[str, Any]
 
 def label_values(sample: list[Entry]) -> dict[str, np.ndarray]:
     """Each part of the motion that the corpus has, in `UNITS`."""
-    found = {name: np.array([entry.motion.values[name] for entry in sample]) for name in UNITS}
-    found = {name: np.degrees(values) if "deg" in UNITS[name] else values for name, values in found.items()}
+    found = {name: np.array([entry.motion.values.get(name, math.nan) for entry in sample]) for name in UNITS}
+    found = {name: values * SCALES.get(UNITS[name], 1) for name, values in found.items()}
     return {name: values[np.isfinite(values)] for name, values in found.items() if np.isfinite(values).any()}
 
 
@@ -46,12 +62,17 @@ def configured(manifest: Manifest) -> dict[str, Distribution]:
     table = manifest.config.get("motion")
     if table is None or manifest.labels_are_measured:
         return {}
-    factors = manifest.config.get("factors", {})
-    laws = {key: one for key, one in MotionSettings.parse(table) if isinstance(one, Distribution)}
-    if any(key.startswith("motion.") and key.removeprefix("motion.") not in laws for key in factors):
-        return {}
-    laws |= {key: Distribution("choice", tuple(factors[f"motion.{key}"])) for key in laws if f"motion.{key}" in factors}
-    return {key.removesuffix("_deg"): one for key, one in laws.items()}
+    factors = manifest.config.get("factors") or {}
+    given = {key: value for key in DRAWN if (value := factors.get(f"motion.{key}", table.get(key))) is not None}
+    settings = MotionSettings.parse(given)
+    return {key.removesuffix("_deg"): getattr(settings, key) for key in DRAWN}
+
+
+def slopes(sample: list[Entry]) -> np.ndarray:
+    """In degrees upward, from the first frame to the last, of each clip that goes anywhere."""
+    ends = np.array([[entry.motion.path[-1, 2], distances_along(entry.motion.path)[-1]] for entry in sample])
+    rise, run = ends.reshape(-1, 2).T
+    return np.degrees(np.arctan2(rise, run))[np.hypot(rise, run) > MIN_TRAVEL]
 
 
 def quantiles(name: str, distribution: Distribution) -> np.ndarray:
@@ -76,7 +97,7 @@ def condition_values(sample: list[Entry]) -> dict[str, list[Any]]:
 
 
 def summarise(manifest: Manifest, sample: list[Entry]) -> Summary:
-    laws = configured(manifest)
+    laws, slope = configured(manifest), slopes(sample)
     summary = {
         "complete": manifest.finished,
         "clips": manifest.clips,
@@ -92,6 +113,9 @@ def summarise(manifest: Manifest, sample: list[Entry]) -> Summary:
             | {"configured": _spread(quantiles(name, laws[name])) if name in laws else None}
             for name, values in label_values(sample).items()
         },
+        "labels_are_measured": manifest.labels_are_measured,
+        "slope": _spread(slope) | {"median_size": np.median(np.abs(slope)).item()} if len(slope) else None,
+        "factors": {str(key): list(values) for key, values in (manifest.config.get("factors") or {}).items()},
         "environments": _environments(manifest),
         "conditions": {name: _mix(values) for name, values in condition_values(sample).items()},
     }
@@ -175,6 +199,17 @@ def describe_clips(summary: Summary) -> str:
     )
 
 
+def describe_design(summary: Summary) -> str:
+    cells = math.prod(map(len, summary["factors"].values()))
+    return f"{summary['clips'] // max(cells, 1):,} blocks, each with {cells:,} cells at one place"
+
+
+def describe_slope(slope: dict[str, float]) -> str:
+    return (
+        f"{slope['min']:z.1f} to {slope['max']:z.1f} degrees, and half are within {slope['median_size']:.1f} of level"
+    )
+
+
 def as_text(name: str, summary: Summary) -> str:
     splits = ", ".join(f"{count:,} {split}" for split, count in summary["splits"].items())
     size = f"{summary['shards']:,} shards, {summary['bytes'] / 1e6:,.1f} MB"
@@ -188,6 +223,9 @@ def as_text(name: str, summary: Summary) -> str:
         shares = (percent(one[key]) for key in ("share", "configured_share", "rejection_rate"))
         rows.append([environment, f"{one['clips']:,}", *shares, f"{one['drops']:,}"])
     lines += ["", *_table(rows)]
+    if summary["factors"]:
+        lines += ["", f"Factors: {describe_design(summary)}"]
+        lines += [f"  {key}: {', '.join(map(captions.level, values))}" for key, values in summary["factors"].items()]
     if summary["sampled"]:
         rows = [[f"in {summary['sampled']:,} clips", "mean", "SD", "min", "max", "configured mean", "SD"]]
         for label, one in summary["labels"].items():
@@ -195,7 +233,11 @@ def as_text(name: str, summary: Summary) -> str:
             rows.append(
                 [f"{label}, {one['unit']}", *(f"{one[key]:z.2f}" for key in ("mean", "sd", "min", "max")), *law]
             )
-        lines += ["", *_table(rows), ""]
+        if not any(one["configured"] for one in summary["labels"].values()):
+            rows = [row[:-2] for row in rows]
+        lines += ["", *[MEASURED] * summary["labels_are_measured"], *_table(rows), ""]
+        if summary["slope"]:
+            lines.append(f"slopes of paths: {describe_slope(summary['slope'])}")
         lines += [f"{condition}: {describe_mix(mix)}" for condition, mix in summary["conditions"].items()]
     # A stranger's names must not reach the terminal as escape codes
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines).rstrip()

@@ -127,5 +127,5 @@ def test_each_codec_stores_the_frames_as_rgb(tmp_path, codec, error):
 @pytest.mark.parametrize(("name", "frames"), [("sheet.png", 1), ("sheet.GIF", 10)])
 def test_preview_tiles_clips(tmp_path, name, frames):
     image = Image.open(simgen.preview(tmp_path / name, clips=3, world="forest", overrides={"device": "cuda"}))
-    assert (image.size, image.n_frames) == ((3 * 112 + 4, 112), frames)
-    assert np.asarray(image.convert("RGB")).std() > 10
+    assert (image.size, image.n_frames) == ((3 * 224 + 8, 224 + 6 * 15 + 7), frames)
+    assert np.asarray(image.convert("RGB"))[:224].std() > 10

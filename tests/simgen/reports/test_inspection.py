@@ -190,6 +190,54 @@ def test_nothing_that_a_manifest_names_is_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("key", ["path", "Path", " path"])
+def test_nor_is_a_path_however_its_key_is_spelt(tmp_path, key):
+    (file := tmp_path / "path.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    for number, config in enumerate([{"motion": {key: str(file)}}, {"factors": {f"motion.{key}": [str(file)]}}]):
+        corpus = synthetic(tmp_path / str(number), sampled(1), config={"motion": {}} | config)
+        simgen.inspect(corpus, tmp_path / "a.html", clips=0)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_paths_lie_to_the_side_of_gaze_and_at_the_slope_that_they_were_given(tmp_path):
+    motions = [Glide(0.5, 0, 1, 0, 3, 1, 0), Glide(0, 0.1, 0, 0, 3, 1, 0.2), Glide(0, 0, 0, 0, 0, 1, 0.2)]
+    store = Store(synthetic(tmp_path / "a", motions))
+    right, climbing, _ = (entry.motion.path[-1] for entry in read_sample(store, Manifest.read(store), 3))
+    assert right == pytest.approx([0.2 * np.sin(0.5), 0.2 * np.cos(0.5), 0])
+    assert climbing == pytest.approx([0, 0.2 * np.cos(0.3), 0.2 * np.sin(0.3)])
+    found = simgen.inspect(tmp_path / "a", tmp_path / "a.html")
+    assert (found.summary["slope"]["mean"], found.summary["slope"]["max"]) == pytest.approx(np.degrees([0.15, 0.3]))
+    assert found.flow is None and "--set outputs=depth" in found.page.read_text()
+    assert found.page.read_text().count("<dd>none</dd>") == 1  # the heading of the one at rest
+
+
+@pytest.mark.parametrize("source", ["flow", "depth"])
+def test_the_mean_flow_of_turning_is_what_geometry_says_for_each_eye(tmp_path, source):
+    """On a panorama a turn moves every pixel alike. Two turns in three are to the right."""
+    camera = {"width": 36, "height": 18, "frames": 3, "projection": "equirectangular"}
+    camera["eyes"] = [{"name": "a"}, {"name": "b", "yaw_deg": 90}]
+    config = {"camera": camera, "outputs": [source], "motion": {"speed": 0, "gaze_pitch_deg": 0, "pitch_rate_deg": 0}}
+    config["factors"] = {"motion.yaw_rate_deg": [-30, 30, 60]}
+    simgen.generate(tmp_path / "a", config, world="blocks", clips=3, workers=1, progress=False)
+    flow = simgen.inspect(tmp_path / "a", tmp_path / "a.html", clips=1).flow
+    np.testing.assert_allclose(flow.vector, np.broadcast_to([-20 / 300, 0], (2, 18, 36, 2)), atol=1e-4)
+    np.testing.assert_allclose(flow.speed, 40 / 300, atol=1e-4)
+
+
+def test_a_walk_with_factors_shows_what_its_labels_came_to(tmp_path):
+    motion = {"path": "walk", "gaze": "saccade", "fixation_distance": 4, "height": 1.6, "saccade_scatter_deg": 10}
+    config = {"camera": {"width": 15, "height": 15, "frames": 20}, "outputs": ["flow"], "motion": motion}
+    config |= {"factors": {"motion.speed": [0.6, 1.7]}, "splits": {"val": 0, "test": 0}}
+    simgen.generate(tmp_path / "a", config, world="blocks", clips=12, workers=1, progress=False)
+    found = simgen.inspect(tmp_path / "a", tmp_path / "a.html", sample=6, clips=2)
+    labels = found.summary["labels"]
+    assert (labels["bob"]["min"], labels["bob"]["max"]) == pytest.approx((0.5, 2.4), abs=0.1)  # both cells are sampled
+    assert labels["fixation_range"]["mean"] == pytest.approx(np.hypot(4, 1.6), abs=0.1)
+    assert labels["in_saccade"]["mean"] > 10 and found.flow.speed[0, 7, 7] < 0.01  # still, between the saccades
+    for text in str(found), found.page.read_text():
+        assert all(words in text for words in ("were not drawn", "6 blocks, each with 2 cells", "0.6, 1.7"))
+
+
 def test_faults(tmp_path):
     corpus = synthetic(tmp_path / "a", sampled(1))
     (tmp_path / "mine.html").write_text("mine")
@@ -228,4 +276,4 @@ def test_a_browser_shows_every_picture_within_a_phone_s_width(real, tmp_path):
     command = ["chromium", *(f"--{flag}" for flag in flags.split()), "--host-resolver-rules=MAP * ~NOTFOUND"]
     command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert "<title>[7,7,true]</title>" in shown
+    assert "<title>[9,9,true]</title>" in shown
