@@ -1,6 +1,9 @@
 import csv
 import json
 import math
+import runpy
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,3 +136,19 @@ def test_a_dataset_gives_what_varies_for_every_frame(tmp_path):
     assert batch["factors.motion.speed"].tolist() == batch["walk.speed"].tolist() == [1, 2]
     assert batch["conditions.season"] == ["summer"] * 2
     torch.testing.assert_close(batch["linear_velocity"][:, 4].norm(dim=1), batch["speed"])
+
+
+def test_the_study_of_eye_rotation_ends_in_a_figure_of_the_evaluation_s_biases(sweep, tmp_path, monkeypatch, capsys):
+    examples, corpus = Path(__file__).parents[2] / "examples", tmp_path / "rotation"
+    small = {"camera": {"width": 16, "height": 16, "frames": 5}}
+    simgen.generate(corpus, examples / "eye_rotation.toml", clips=84, overrides=small, workers=1, progress=False)
+    result = evaluate(sweep[0], corpus)
+    result.write_csv(tmp_path / "mine.csv")
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "figure.png"), str(tmp_path / "mine.csv")])
+    rates, errors = runpy.run_path(examples / "eye_rotation.py", run_name="__main__")["read_errors"](
+        tmp_path / "mine.csv"
+    )["cloud"]
+    groups = result.by("environment", "motion.yaw_rate_deg")["groups"][: len(rates)]
+    biases = [group["targets"]["heading_yaw"]["bias"] for group in groups]
+    assert errors.mean(axis=(1, 2)) == pytest.approx(np.degrees(biases), abs=1e-3)
+    assert (tmp_path / "figure.png").is_file() and "mine, ground" in capsys.readouterr().out
