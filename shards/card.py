@@ -104,7 +104,7 @@ def _entry_rows(entries: dict[str, tuple[str, str]]) -> str:
 
 
 def _member_row(array: Array) -> str:
-    stacked = "" if array.field.codec == "npy" else ", with the frames stacked top to bottom in one image"
+    stacked = "" if array.field.codec.startswith("npy") else ", with the frames stacked top to bottom in one image"
     layout = f"{' x '.join(map(str, array.shape))} {array.field.dtype}{stacked}"
     return f"| `KEY.{array.member}` | {layout} | {array.field.meaning} |"
 

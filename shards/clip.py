@@ -8,9 +8,10 @@ from typing import Any
 
 import cv2
 import numpy as np
+from isal import igzip, isal_zlib
 
-from shards.fields import FIELDS, JSON, Codec, field_of
-from shards.png import decode_png, encode_png
+from shards.fields import FIELDS, GZIP, JSON, Codec, field_of, split_member
+from shards.png import LEVEL, decode_png, encode_png
 from trajectories.camera import Camera
 from trajectories.errors import InputError, suggest
 from trajectories.labels import LABELS, OMEGA, omega_without_roll
@@ -90,11 +91,11 @@ def flatten(info: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def encode(clip: Clip, codec: Codec) -> dict[str, bytes]:
+def encode(clip: Clip, codec: Codec, compress: bool = False) -> dict[str, bytes]:
     """A clip's members, by the part of their name that follows the key."""
     members = {JSON: json.dumps(with_omega(clip.info), allow_nan=False).encode()}
     for name, array in clip.arrays.items():
-        stored_as = field_of(name, codec).codec
+        stored_as = field_of(name, codec, compress).codec
         members[f"{name}.{stored_as}"] = _encode_array(array, stored_as)
     return members
 
@@ -104,13 +105,15 @@ def decode(key: str, members: Mapping[str, bytes]) -> Clip:
     info = with_omega(json.loads(members[JSON]))
     arrays = {}
     for member, data in members.items():
-        name, _, codec = member.rpartition(".")
+        name, codec = split_member(member)
         if field := FIELDS.get(name.rpartition(".")[2]):
             arrays[name] = decode_array(data, codec, len(info["poses"]) - field.fewer_frames)
     return Clip(key, info, arrays)
 
 
 def _encode_array(array: np.ndarray, codec: str) -> bytes:
+    if codec == GZIP:
+        return igzip.compress(_encode_array(array, "npy"), LEVEL, mtime=0)
     if codec == "npy":
         buffer = io.BytesIO()
         np.save(buffer, array)
@@ -125,6 +128,11 @@ def _encode_array(array: np.ndarray, codec: str) -> bytes:
 
 
 def decode_array(data: bytes | memoryview, codec: str, frames: int) -> np.ndarray:
+    if codec == GZIP:
+        try:
+            return np.lib.format.read_array(igzip.open(io.BytesIO(data)))
+        except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
+            raise ValueError(f"not a whole gzip file ({error})") from None
     if codec == "npy":
         return np.load(io.BytesIO(data))
     stacked = decode_png(data) if codec == "png" else None

@@ -38,7 +38,8 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
 
     An item holds `rgb` (uint8, T x H x W x 3), the labels by name, `index`, and whatever `outputs` names: the corpus's
     arrays, such as "depth"; entries of a clip's JSON, such as "poses", "conditions" or "conditions.fog"; and
-    "linear_velocity" or "angular_velocity". Any order of reading costs the same. Damage raises `DamagedShard`.
+    "linear_velocity" or "angular_velocity". If only depth is stored, "flow" is computed from it. Any order of reading
+    costs the same. Damage raises `DamagedShard`.
 
     With eyes, an item has every eye's arrays, as `left.rgb` and so on. If `eye` names one, it has that eye's under
     their plain names. With `eye="all"`, `rgb` has three channels for each eye in turn.
@@ -170,6 +171,8 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
                     item, parts = "rgb", [array_name(one, "rgb") for one in self.camera.eye_names]
                     shape = *shape[:-1], 3 * len(parts)
                 self.arrays[item], self._sources[item] = (shape, getattr(torch, array.field.dtype)), parts
+        for reader in self._readers:
+            reader.check_computable(chain.from_iterable(self._sources.values()))
         if not (wanted := [name for name in outputs if name not in ("rgb", *stored)]):
             return
         first = self.info(0)

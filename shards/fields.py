@@ -13,6 +13,7 @@ from trajectories.errors import InputError, suggest
 from trajectories.simulator import array_name
 
 Codec = Literal["png", "jpg", "npy"]
+GZIP = "npy.gz"  # what `compress` makes of depth and flow
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,17 @@ class Field:
     """One kind of array. Its shape is (frames - `fewer_frames`, height, width, *`channels`)."""
 
     dtype: str
-    codec: Codec
+    codec: str
     meaning: str
     channels: tuple[int, ...] = ()
     fewer_frames: int = 0
     compressed: float = 1.0
-    """About what share of its size a PNG of it takes."""
+    """About what share of its size a PNG or a gzip of it takes."""
 
 
 FIELDS = {
     "rgb": Field("uint8", "png", "The frames, in RGB", channels=(3,), compressed=0.72),  # the corpus picks its codec
-    "depth": Field("float32", "npy", "Planar depth in metres at the pixel centre. Sky is +inf"),
+    "depth": Field("float32", "npy", "Planar depth in metres at the pixel centre. Sky is +inf", compressed=0.7),
     "flow": Field("float32", "npy", "(dx, dy) in pixels from frame k to k+1", channels=(2,), fewer_frames=1),
     "segmentation": Field("uint8", "png", "Class ids. The manifest names the classes", compressed=0.2),
     "instances": Field("uint8", "png", "0 for the still world, and from 1 for each mover", compressed=0.02),
@@ -101,21 +102,31 @@ class Array:
     @property
     def stored_bytes(self) -> float:
         """An estimate."""
-        share = {"npy": 1, "jpg": 1 / 3, "png": self.field.compressed}[self.field.codec]
+        share = {"npy": 1, "jpg": 1 / 3}.get(self.field.codec, self.field.compressed)
         return math.prod(self.shape) * np.dtype(self.field.dtype).itemsize * share
 
 
-def field_of(name: str, codec: Codec) -> Field:
+def field_of(name: str, codec: Codec, compress: bool = False) -> Field:
     """The field of an array such as "depth" or "left.rgb", in a corpus whose frames have this codec."""
     kind = name.rpartition(".")[2]
-    return replace(FIELDS[kind], codec=codec) if kind == "rgb" else FIELDS[kind]
+    if kind == "rgb":
+        return replace(FIELDS[kind], codec=codec)
+    return replace(FIELDS[kind], codec=GZIP) if compress and FIELDS[kind].codec == "npy" else FIELDS[kind]
 
 
-def clip_arrays(camera: Camera, outputs: Iterable[str] = (), codec: Codec = "png") -> dict[str, Array]:
+def split_member(member: str) -> tuple[str, str]:
+    """The name and the codec in a member's name, such as "left.depth" and "npy.gz". The JSON's name is its codec."""
+    name = member.removesuffix(".gz").rpartition(".")[0]
+    return name or member, member.removeprefix(f"{name}.")
+
+
+def clip_arrays(
+    camera: Camera, outputs: Iterable[str] = (), codec: Codec = "png", compress: bool = False
+) -> dict[str, Array]:
     """The arrays of each clip of a corpus, by name."""
     arrays = {}
     for eye, kind in product(camera.eye_names or [None], ("rgb", *outputs)):
-        name, field = array_name(eye, kind), field_of(kind, codec)
+        name, field = array_name(eye, kind), field_of(kind, codec, compress)
         if kind == "depth" and camera.lens.depth == "range":
             field = replace(field, meaning=RANGE)
         shape = camera.frames - field.fewer_frames, camera.height, camera.width, *field.channels
@@ -123,9 +134,9 @@ def clip_arrays(camera: Camera, outputs: Iterable[str] = (), codec: Codec = "png
     return arrays
 
 
-def clip_bytes(camera: Camera, outputs: Iterable[str] = (), codec: Codec = "png") -> int:
+def clip_bytes(camera: Camera, outputs: Iterable[str] = (), codec: Codec = "png", compress: bool = False) -> int:
     """About how much room one clip takes in a shard, with its JSON and the tar's headers."""
-    arrays = clip_arrays(camera, outputs, codec).values()
+    arrays = clip_arrays(camera, outputs, codec, compress).values()
     return round(sum(array.stored_bytes for array in arrays)) + 300 * camera.frames * (1 + len(camera.eyes)) + 2500
 
 

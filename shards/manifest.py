@@ -95,6 +95,8 @@ class Manifest(BaseModel):
             raise ValueError(f"outputs should be a list of any of {', '.join(OUTPUTS)}")
         if config.get("codec", "png") not in get_args(Codec):
             raise ValueError(f"codec should be one of {', '.join(get_args(Codec))}")
+        if not isinstance(config.get("compress", False), bool):
+            raise ValueError("compress should be true or false")
         if not isinstance(config.get("clips", 0), int):
             raise ValueError("clips should be a whole number")
         if not all(isinstance(config.get(key) or {}, dict) for key in ("motion", "factors")):
@@ -107,6 +109,7 @@ class Manifest(BaseModel):
         """A reader of format 1 rebuilds a clip's poses from its five labels, as its `export` does."""
         glides = not self.labels_are_measured and self._motion_has(roll_deg=0, roll_rate_deg=0, curvature=0)
         first = glides and self.camera.plain and FORMAT_1_OUTPUTS.issuperset(self.config.get("outputs", ()))
+        first = first and not self.config.get("compress")
         self.format = max(self.format, FORMATS[not first or any(shard.movers for shard in self.shards)])
         return self
 
@@ -151,7 +154,16 @@ class Manifest(BaseModel):
     @property
     def arrays(self) -> dict[str, Array]:
         """What each clip holds, beside its JSON."""
-        return clip_arrays(self.camera, self.config.get("outputs", ()), self.config.get("codec", "png"))
+        codec, compress = self.config.get("codec", "png"), self.config.get("compress", False)
+        return clip_arrays(self.camera, self.config.get("outputs", ()), codec, compress)
+
+    @property
+    def computed_arrays(self) -> dict[str, Array]:
+        """The flow, if only depth is stored. Readers compute it, which is right for clips without movers."""
+        outputs = self.config.get("outputs", ())
+        if "flow" in outputs or "depth" not in outputs or self.camera.frames < 2:
+            return {}
+        return {name: array for name, array in clip_arrays(self.camera, ["flow"]).items() if array.kind == "flow"}
 
     @property
     def clips(self) -> int:
@@ -167,12 +179,13 @@ class Manifest(BaseModel):
         return self.complete and self.clips == self.wanted
 
     def chosen_arrays(self, store: Store, outputs: list[str]) -> dict[str, Array]:
-        """The frames and some outputs, which the corpus must have."""
-        if lacking := set(outputs) - {array.kind for array in self.arrays.values()}:
+        """The frames and some outputs, which the corpus must store or imply."""
+        arrays = self.arrays | self.computed_arrays
+        if lacking := set(outputs) - {array.kind for array in arrays.values()}:
             raise InputError(
                 f"{store} has no {min(lacking)}. Generate a corpus with --set 'outputs={json.dumps(outputs)}'."
             )
-        return {name: array for name, array in self.arrays.items() if array.kind in ("rgb", *outputs)}
+        return {name: array for name, array in arrays.items() if array.kind in ("rgb", *outputs)}
 
     def identity(self) -> dict[str, Any]:
         """What the corpus is, wherever it has been moved to and whichever of its shards have been repaired."""

@@ -27,11 +27,13 @@ def clip_pipeline(
         raise InputError(f"{store} has no {split} clips. Generate it with more clips.")
     check_outputs(outputs := list(outputs))
     names = list(manifest.chosen_arrays(store, outputs))
+    reader = ClipReader(store, manifest, shards)
+    reader.check_computable(names)
     listed = webdataset.SimpleShardList([shard.name for shard in shards])
     pipeline = webdataset.FluidWrapper(listed).compose(webdataset.split_by_node, webdataset.split_by_worker)
     if shardshuffle:
         pipeline = pipeline.shuffle(len(shards), initial=len(shards))
-    return pipeline.compose(partial(_samples, ClipReader(store, manifest, shards), names))
+    return pipeline.compose(partial(_samples, reader, names))
 
 
 def _samples(reader: ClipReader, names: list[str], shards: Iterable[dict[str, str]]) -> Iterator[dict[str, Any]]:

@@ -13,12 +13,15 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest as checksum
 
 from shards.clip import Clip, decode_array, with_omega
-from shards.fields import JSON
+from shards.fields import JSON, split_member
 from shards.index import read_index
 from shards.manifest import Manifest, Shard
 from shards.store import Store
 from shards.tar import DamagedShard, blaming, open_shard
+from trajectories.errors import InputError
+from trajectories.flow import flow_from_depth
 from trajectories.labels import LABELS
+from trajectories.simulator import array_name
 
 MAX_GAP = 2**16  # members that lie closer are fetched together: in a bucket, each read is a request
 REQUESTS = 32  # at once, as a bucket answers each one slowly
@@ -36,10 +39,14 @@ class ClipReader:
         table = read_index(store, shards)
         self._starts = np.cumsum([0] + [shard.clips for shard in shards])
         members = [name.removesuffix(".xxh3") for name in table.column_names if name.endswith(".xxh3")]
-        self._members = {member.rpartition(".")[0] or member: member for member in members}
+        self._members = {split_member(member)[0]: member for member in members}
         self._places = {name: _places(table, member) for name, member in self._members.items()}
         self.table = table.drop_columns([f"{member}.{part}" for member in members for part in PLACE])
         """Each clip's key, split and shard, and its JSON's single values by dotted names."""
+        self.computed, self._camera = manifest.computed_arrays, manifest.camera
+        """The flow, where it is not stored. It is read like any other array."""
+        counts = table["mover_count"] if "mover_count" in table.column_names else pa.array([0])
+        self.has_movers = bool(counts.fill_null(0).to_numpy().any())
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -53,12 +60,19 @@ class ClipReader:
     def blaming(self, number: int) -> AbstractContextManager[None]:
         return blaming(self.store, self.shard(number))
 
+    def check_computable(self, names: Iterable[str]) -> None:
+        if self.has_movers and self.computed.keys() & names:
+            raise InputError(
+                f"{self.store} stores no flow, and it has movers, whose flow does not follow from depth. Generate a "
+                "corpus with --set outputs=depth,flow."
+            )
+
     def info(self, number: int) -> dict[str, Any]:
         """A clip's JSON."""
         return self.read(number, [JSON])[JSON]
 
     def clip(self, number: int, names: Iterable[str] | None = None) -> Clip:
-        """A clip with some of its arrays, or all."""
+        """A clip with some of its arrays, or all that are stored."""
         found = self.read(number, [JSON, *(self.arrays if names is None else names)])
         return Clip(self.key(number), found.pop(JSON), found)
 
@@ -67,8 +81,7 @@ class ClipReader:
         shard = self.shard(number)
         try:
             with blaming(self.store, shard):
-                found = self._fetch(partial(self.store.read, shard.name), number, {*names, *checked})
-                return {name: self._decode(name, found[name]) for name in names}
+                return self._read(partial(self.store.read, shard.name), number, names, checked)
         except DamagedShard:
             with _FOLLOWING:
                 if self.shard(number) is shard and not self._follow(shard):
@@ -84,8 +97,7 @@ class ClipReader:
                 return file.read(size)
 
             for number in range(*self._starts[at : at + 2]):
-                members = self._fetch(read, number, [JSON, *names])
-                found = {name: self._decode(name, data) for name, data in members.items()}
+                found = self._read(read, number, [JSON, *names])
                 yield Clip(self.key(number), found.pop(JSON), found)
 
     def _follow(self, old: Shard) -> bool:
@@ -104,6 +116,20 @@ class ClipReader:
             self._places[name][start : start + old.clips] = _places(table, member)
         self.shards[at] = new
         return True
+
+    def _read(
+        self, read: Callable[[int, int], bytes], number: int, names: Sequence[str], checked: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        self.check_computable(names)
+        eyes = {name: name.rpartition(".")[0] for name in names if name in self.computed}
+        stored = {*names, *(part for eye in eyes.values() for part in (JSON, array_name(eye, "depth")))} - eyes.keys()
+        members = self._fetch(read, number, stored.union(checked))
+        found = {name: self._decode(name, members[name]) for name in stored}
+        for name, eye in eyes.items():
+            poses = np.array((found[JSON]["eyes"][eye] if eye else found[JSON])["poses"])
+            lens = self._camera.intrinsics if self._camera.projection == "pinhole" else self._camera.lens
+            found[name] = flow_from_depth(found[array_name(eye, "depth")], poses, lens)
+        return {name: found[name] for name in names}
 
     def _fetch(self, read: Callable[[int, int], bytes], number: int, names: Iterable[str]) -> dict[str, memoryview]:
         runs: list[list[tuple[int, int, int, str]]] = []
@@ -129,7 +155,7 @@ class ClipReader:
         if name == JSON:
             return with_omega(json.loads(bytes(data)))
         shape = self.arrays[name].shape
-        array = decode_array(data, self._members[name].rpartition(".")[2], shape[0])
+        array = decode_array(data, split_member(self._members[name])[1], shape[0])
         if array.shape != shape:
             raise ValueError(f"a clip's {name} has the shape {array.shape}, not {shape}")
         return array

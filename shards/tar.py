@@ -93,8 +93,8 @@ class Hashing:
 class ShardWriter:
     """Writes clips as they come. The shard appears whole or not at all, and its bytes depend on the clips alone."""
 
-    def __init__(self, store: Store, split: Split, number: int, codec: Codec) -> None:
-        self.store, self.split, self.codec = store, split, codec
+    def __init__(self, store: Store, split: Split, number: int, codec: Codec, compress: bool = False) -> None:
+        self.store, self.split, self.codec, self.compress = store, split, codec, compress
         self.name = shard_name(split, number)
         self.environments: Counter[str] = Counter()
         self._rows: list[Row] = []
@@ -110,7 +110,7 @@ class ShardWriter:
     def add(self, clip: Clip) -> None:
         self.environments[clip.info["environment"]] += 1
         placed = {}
-        for field, data in encode(clip, self.codec).items():
+        for field, data in encode(clip, self.codec, self.compress).items():
             member = tarfile.TarInfo(f"{clip.key}.{field}")
             member.size = len(data)
             self._tar.addfile(member, io.BytesIO(data))

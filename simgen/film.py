@@ -27,7 +27,14 @@ from trajectories.trajectory import Trajectory
 MAX_FRAMES = 1_000_000  # over four hours at 60 a second
 GROUND_PROBES = 256  # along a recording
 USED_TABLES = ("seed", "camera", "motion", "environments", *SHARED_BY_ENVIRONMENTS)
-NOT_A_CORPUS = {"clips": 1, "camera.frames": 2, "codec": "png", "outputs": [], "splits": {"val": 0, "test": 0}}
+NOT_A_CORPUS = {
+    "clips": 1,
+    "camera.frames": 2,
+    "codec": "png",
+    "outputs": [],
+    "compress": False,
+    "splits": {"val": 0, "test": 0},
+}
 
 log = logging.getLogger(__name__)
 

@@ -67,6 +67,7 @@ class Config(Settings):
     shard_size: int = Field(256, ge=1, le=100_000, description="Clips in a shard")
     codec: Codec = Field("png", description="png or npy (lossless), or jpg")
     outputs: tuple[Output, ...] = Field((), description="Any of " + ", ".join(f'"{name}"' for name in OUTPUTS))
+    compress: bool = Field(False, description="Store depth and flow as .npy.gz, which is lossless")
     device: Literal["cpu", "cuda"] = Field("cpu", description="What renders the embedded worlds: cpu or cuda")
     splits: Splits = Splits()
     camera: Camera = Camera()
@@ -118,6 +119,8 @@ class Config(Settings):
             raise ValueError(f"{self.clips:,} clips would make over {MAX_SHARDS:,} shards. Raise shard_size.")
         if self.codec == "jpg" and self.camera.frames * self.camera.height > MAX_JPEG_ROWS:
             raise ValueError(f'A JPEG holds {MAX_JPEG_ROWS:,} rows (frames x height) at most. Use codec = "png".')
+        if self.compress and not {"depth", "flow"} & set(self.outputs):
+            raise ValueError("compress is for depth and flow, and outputs has neither. Add one, or leave compress out.")
         cells = cross(self.factors, self.motion, self.environments)
         if walks := [cell.motion for cell in cells if cell.motion.path == "walk"]:
             vars(self).update(environments=[fit_collision(one, walks, self.camera) for one in self.environments])
@@ -137,7 +140,7 @@ class Config(Settings):
 
     def clip_bytes(self) -> int:
         """About how much room one clip takes in a shard."""
-        return clip_bytes(self.camera, self.outputs, self.codec)
+        return clip_bytes(self.camera, self.outputs, self.codec, self.compress)
 
 
 def _check_movers(environment: Environment, cells: list[tuple[MotionSettings, Any]]) -> None:

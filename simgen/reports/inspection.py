@@ -54,13 +54,15 @@ def inspect(corpus: Location, out: Location | None = None, *, sample: int = 2000
     flow = mean_flow(manifest, entries)
     shown = [_card(entry, manifest) for entry in _varied(entries, clips)]
     seen = sorted({number for card in shown for number in card["classes"]})
+    outputs = {*summary["outputs"], *("flow" for card in shown if card["fastest"])}
     values = {
         "summary": summary,
         "words": summaries,
         "clips": shown,
         "slowed": SLOWED,
         "classes": {one: footage.CLASS_COLOURS[n].tolist() for n, one in enumerate(manifest.classes) if n in seen},
-        "pictures": pictures(manifest, entries, summary, flow),
+        "pictures": pictures(manifest, entries, summary, flow, outputs),
+        "outputs": outputs,
         "flow": flow,
         "captions": captions,
         "config": "\n".join(
@@ -96,7 +98,8 @@ def _varied(entries: list[Entry], count: int) -> list[Entry]:
 
 
 def _card(entry: Entry, manifest: Manifest) -> dict[str, Any]:
-    clip = entry.reader.clip(entry.number)
+    reader = entry.reader
+    clip = reader.clip(entry.number, [*reader.arrays, *(() if reader.has_movers else reader.computed)])
     shown, panels, fastest = footage.panels(clip, entry.motion.headings, manifest.camera)
     step = shown[1] if len(shown) > 1 else 1
     return {

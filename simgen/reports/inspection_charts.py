@@ -22,7 +22,7 @@ ARROWS = 13  # along the image's longer side
 
 
 def pictures(
-    manifest: Manifest, entries: list[Entry], summary: summaries.Summary, flow: MeanFlow | None
+    manifest: Manifest, entries: list[Entry], summary: summaries.Summary, flow: MeanFlow | None, outputs: set[str]
 ) -> dict[str, str]:
     """By the names that inspection.html knows them by."""
     made = {}
@@ -33,9 +33,9 @@ def pictures(
     varied = {name: values for name, values in summaries.condition_values(entries).items() if name not in constant}
     if varied:
         made["conditions"] = _conditions(dict(islice(varied.items(), 12)), mixes)
-    if "depth" in summary["outputs"]:
+    if "depth" in outputs:
         made["depth"] = _depth_scale()
-    if "flow" in summary["outputs"]:
+    if "flow" in outputs:
         made["flow"] = _flow_wheel()
     if summary["slope"]:
         made["paths"] = _paths([entry.motion.path for entry in entries], summaries.slopes(entries))

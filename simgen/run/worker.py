@@ -34,7 +34,7 @@ class Worker:
 
     def write(self, store: Store, job: Job) -> Generator[Report, None, None]:
         tally, reported = Tally(), -math.inf
-        with ShardWriter(store, job.split, job.number, self.config.codec) as writer:
+        with ShardWriter(store, job.split, job.number, self.config.codec, self.config.compress) as writer:
             for clip in self.maker.clips(job.split, job.indices, tally):
                 writer.add(clip)
                 if time.monotonic() - reported > REPORT_SECONDS or tally.environments.total() == len(job.indices):
