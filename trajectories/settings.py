@@ -33,7 +33,8 @@ class Settings(BaseModel):
     def _check_keys(cls, table: Any) -> Any:
         if not isinstance(table, Mapping):
             return table
-        tidied = {tidy(key): value for key, value in table.items()}
+        names = {name.lower(): name for name in cls.model_fields}  # a user's function may have capitals in them
+        tidied = {names.get(tidy(key), tidy(key)): value for key, value in table.items()}
         if len(tidied) < len(table):
             raise ValueError(f"one key is given twice, in different spellings, among {', '.join(table)}")
         for key in tidied:

@@ -61,6 +61,8 @@ def parameters_of(function: Callable[..., Any], skipped: int, base: type[Table])
     """The table of a function's arguments after the first few."""
     fields: dict[str, Any] = {}
     for name, argument in list(inspect.signature(function, eval_str=True).parameters.items())[skipped:]:
+        if name.lower() in map(str.lower, fields):
+            raise ValueError(f"keys ignore letter case, so {name} needs another name")
         kind = Any if argument.annotation is argument.empty else argument.annotation
         fields[name] = kind, ... if argument.default is argument.empty else argument.default
     return create_model("Parameters", __base__=base, **fields)

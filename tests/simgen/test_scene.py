@@ -152,6 +152,7 @@ def test_inspect_runs_no_path_that_a_manifest_names(tmp_path, monkeypatch):
     [
         (CIRCLE, {"speed": 1, "roll_deg": 0}, "does not use speed, roll_deg"),
         (CIRCLE, {"parameters": {"radios": 1}}, "Did you mean 'radius'"),
+        ("def path(rng, times, scene, r=1, R=2): ...", {}, "R needs another name"),
         ("def motion(): ...", {}, r"a function `path\(rng, times, scene\)`"),
         ("def path(rng, times, scene):\n    1 / 0", {}, r"ZeroDivisionError.*\(line 2\)"),
         ("def path(rng, times, scene): return times", {}, r"\(T, 4, 4\)"),
@@ -170,3 +171,16 @@ def test_a_python_path_gets_its_parameters_in_their_annotated_types(tmp_path):
     (tmp_path / "back.py").write_text(text)
     motion = {"path": str(tmp_path / "back.py"), "parameters": {"way": "back"}}
     assert next(simgen.clips(TINY | {"motion": motion}, world="blocks")).info["yaw_rate"] == pytest.approx(-0.5)
+
+
+def test_the_parameters_of_a_python_world_or_path_may_have_capitals(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        CIRCLE.replace("radius", "R")
+        + "from simgen.worlds import Material, World, sheet\n"
+        + "def world(rng, Z: float = 0):\n"
+        + "    floor = sheet(50, 50, Material()).moved(z=Z)\n"
+        + "    return World(meshes=[floor], floors=[floor.corners], ground=[floor.corners])\n"
+    )
+    keys = TINY | {"motion.path": str(tmp_path / "mine.py"), "motion.parameters.R": 4, "parameters.Z": 7}
+    clip = next(simgen.clips(world=tmp_path / "mine.py", overrides=keys))
+    assert (clip.info["yaw_rate"], clip.info["poses"][0][2][3]) == pytest.approx((0.25, -8.2))
