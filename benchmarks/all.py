@@ -22,6 +22,7 @@ with tempfile.TemporaryDirectory() as folder:
         ["render.py", *WORLDS, "--clips", "1000", "--compared", "40"],
         ["scene.py", "--clips", "8"],
         ["walking.py"],
+        ["eyes.py"],
         ["driver.py", "workers", "8192"],
         ["airsim.py", f"{client}/bin/python"],
         ["loading.py", corpus],

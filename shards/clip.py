@@ -52,8 +52,8 @@ class Clip:
 
     def side_by_side(self, name: str = "rgb") -> Any:
         """An array with the clip's eyes in a row, in their order, or None if it lacks that array."""
-        arrays = [self.arrays.get(array_name(eye, name)) for eye in self.eye_names or [None]]
-        return None if arrays[0] is None else np.concatenate(arrays, axis=2)
+        keys = [array_name(eye, name) for eye in self.eye_names or [None]]
+        return np.concatenate([self.arrays[key] for key in keys], axis=2) if keys[0] in self.arrays else None
 
 
 def clip_key(split: str, index: int) -> str:

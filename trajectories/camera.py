@@ -18,7 +18,7 @@ from trajectories.settings import Settings, tidy
 MAX_CLIP_PIXELS = 2**27  # a clip is held in memory whole
 MAX_STACKED_ROWS = 1_000_000  # libpng's limit
 MAX_PINHOLE_DEG = 170
-MAX_WIDTHS = {"fisheye": 2048, "equirectangular": 4096}  # the weights that filter their faces then take about 1 GB
+MAX_WIDTHS = {"fisheye": 2048, "equirectangular": 4096}  # the weights that filter their faces then take gigabytes
 MAX_EYES, MAX_EYE_OFFSET = 8, 2.0  # metres from the head: eyes share their level of detail and their shadow maps
 DEFAULT_FOV_DEG = {"fisheye": 180.0, "equirectangular": 360.0}
 ALL_EYES = "all"

@@ -17,7 +17,9 @@ from trajectories.rotations import CAMERA_TO_BODY, gaze_rotations
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-BLUR, RADIUS = 0.55, 1.45  # pixels: the filter's SD, and where it ends. It is then as sharp as a pinhole's
+BLUR, RADIUS = 0.6, 1.5  # pixels: the filter's SD, and where it ends. It is then as sharp as a pinhole's
+FINER = 1.25  # a face's pixels in one of the image's, at the face's centre. Small things then flicker less
+MIN_SIDE, MAX_SIDE = 3, 4096
 ONE_FACE_DEG = 126  # up to here one face has fewer pixels than four of a cube
 CHUNK = 2**16  # pixels whose weights are worked out at once
 
@@ -33,7 +35,7 @@ class Faces:
         fov_deg, layouts = (
             (lens.fov_deg, [np.eye(3)[None]]) if lens.fov_deg <= ONE_FACE_DEG else (90, map(_cube, (0, 45)))
         )
-        side = max(math.ceil(2 * lens.focal * math.tan(math.radians(fov_deg) / 2)), 3)
+        side = min(max(math.ceil(2 * FINER * lens.focal * math.tan(math.radians(fov_deg) / 2)), MIN_SIDE), MAX_SIDE)
         self.camera = Camera(width=side, height=side, fov_deg=fov_deg, frames=1)
         self.turns = min((turns[np.unique(_facing(turns, rays))] for turns in layouts), key=len)
         """(faces, 3, 3): from each face's axes to the eye's."""
@@ -60,7 +62,7 @@ class Faces:
         plane = self.camera.lens.rays.reshape(-1, 3)
         lengths = np.linalg.norm(plane, axis=1)
         samples = KDTree(((plane / lengths[:, None]) @ self.turns.swapaxes(1, 2)).reshape(-1, 3), balanced_tree=False)
-        solid_angles, focal = np.tile(lengths**-3, len(self.turns)), min(self.lens.focal, self.camera.focal)
+        solid_angles, focal = np.tile(lengths**-3, len(self.turns)), self.lens.focal
         rays, parts = self.lens.rays.reshape(-1, 3), []
         for start in range(0, len(rays), CHUNK):
             chunk = rays[start : start + CHUNK]

@@ -48,7 +48,9 @@ class Projection(ABC):
     def rays(self) -> np.ndarray:
         """(H, W, 3): each pixel's point at depth 1, or NaN where the pixel shows nothing."""
         rows, columns = np.indices((self.height, self.width))
-        return np.where(self.shows(columns, rows)[..., None], self.unproject(columns, rows), np.nan)
+        rays = np.where(self.shows(columns, rows)[..., None], self.unproject(columns, rows), np.nan)
+        rays.flags.writeable = False  # equal cameras share them
+        return rays
 
     def _from_centre(self, columns: ArrayLike, rows: ArrayLike) -> tuple[np.ndarray, ...]:
         return np.broadcast_arrays(np.subtract(columns, (self.width - 1) / 2), np.subtract(rows, (self.height - 1) / 2))

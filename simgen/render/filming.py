@@ -48,7 +48,7 @@ def film(shots: Sequence[Shot], outputs: Container[Output], renderer: Renderer, 
 
 def _truth(shot: Shot, size: tuple[int, ...], segmentation: bool, renderer: Renderer) -> tuple[np.ndarray, ...]:
     """The maps of `Truth`, as (eyes, T, H, W)."""
-    maps = np.empty(size, np.float32), np.empty(size, np.uint8), np.zeros(size, np.int32)
+    maps: tuple[np.ndarray, ...] = np.empty(size, np.float32), np.empty(size, np.uint8), np.zeros(size, np.int32)
     drawn = chain.from_iterable(renderer.truth(stretch, segmentation=segmentation) for stretch in shot.stretches())
     for number, truth in enumerate(drawn):
         frame, eye = divmod(number, size[0])

@@ -48,8 +48,8 @@ assert [len(list(shot.lit_stretches())) for shot in shots] == [1, 2, 1, 2]
 films = {device: EmbeddedSimulator(camera, (), device).film(shots) for device in ("cpu", "cuda")}
 eyes = [{"name": "left", "position": [-0.2, 0, 0], "yaw_deg": -30}, {"name": "right", "position": [0.2, 0, 0]}]
 wide = Camera(width=8, height=8, frames=2, projection="fisheye", eyes=eyes)
-still = Shot(scene.world, wide, shots[0].trajectory, shots[0].conditions)
-painter.BATCH_TEXELS = 3 * 2 * shadow_side(wide) ** 2
+around = Shot(scene.world, wide, shots[0].trajectory, shots[0].conditions).with_movers(shots[2].parts, {})
+painter.BATCH_TEXELS = 2 * shadow_side(wide) ** 2  # a frame at a time
 for device, film in films.items():
-    film += EmbeddedSimulator(wide, (), device).film([still, still.with_movers(shots[2].parts, {})])
+    film += EmbeddedSimulator(wide, (), device).film([around])
 np.savez(sys.argv[1], **{key: np.concatenate([one.rgb.reshape(-1, 3) for one in film]) for key, film in films.items()})
