@@ -77,6 +77,11 @@ def like(_model: Any, integer: Any) -> Any:
 
 
 @_also_plain
+def any_lane(mask: Any) -> Any:
+    return mask
+
+
+@_also_plain
 def gather(array: Any, index: Any) -> Any:
     """`array[index]` of a flat float32 or int32 array."""
     return array[index]
@@ -260,6 +265,11 @@ def true_lanes(_typing: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(mask), emit
+
+
+@overload(any_lane, strict=False)
+def _any_of_lanes(mask: Any) -> Any:
+    return (lambda mask: true_lanes(mask) != 0) if mask == MASK else None
 
 
 def aligned(size: int, dtype: Any, *, zeroed: bool = True) -> np.ndarray:

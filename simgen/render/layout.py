@@ -10,7 +10,7 @@ FROM_NED = np.array([[0.0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])
 # Triangles come in packs of 16, one to a lane. A pack has 10 rows: x, y and z of each corner, then the triangles' kind.
 PACK_ROWS = 10
 PACK = PACK_ROWS * 16
-TWO_SIDED, SOLID, CUT_OUT = 0, 1, 2
+TWO_SIDED, SOLID, TWINNED, CUT_OUT, TWINNED_CUT_OUT = range(5)  # kinds from CUT_OUT on have holes
 
 # Columns of `Geometry.attributes`: for three corners each, then the texture repeats in a metre
 NORMALS, COLOURS, UVS, DENSITY, ATTRIBUTES = 0, 9, 18, 24, 25
@@ -20,6 +20,7 @@ CENTRE, RADIUS, TINT, SIZE, VELOCITY, PLACE = 12, 15, 16, 19, 20, 23
 
 # Columns of `Geometry.materials`
 COLOUR, SNOW_FROM, TRANSLUCENCY = 0, 3, 4
+UNLIT = -(2**31)  # the sign bit of a word in `Geometry.textures`
 
 
 class Geometry(NamedTuple):

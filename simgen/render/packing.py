@@ -109,11 +109,17 @@ def _check_size(world: World, models: list[Model]) -> None:
         )
 
 
+def _kind(material: Material) -> int:
+    if material.texture.holed:
+        return layout.TWINNED_CUT_OUT if material.twinned else layout.CUT_OUT
+    if material.two_sided:
+        return layout.TWINNED if material.twinned else layout.TWO_SIDED
+    return layout.SOLID
+
+
 def _in_packs(mesh: Mesh) -> _Triangles:
     count, padded = len(mesh), -(-len(mesh) // LANES) * LANES
-    kinds = [
-        layout.CUT_OUT if m.texture.holed else layout.TWO_SIDED if m.two_sided else layout.SOLID for m in mesh.materials
-    ]
+    kinds = [_kind(material) for material in mesh.materials]
     rows = np.empty((padded, PACK_ROWS), np.float32)
     rows[:count, :9], rows[:count, 9] = mesh.corners.reshape(-1, 9), np.take(kinds, mesh.material)
     rows[count:] = [*np.tile(mesh.corners[-1, 0], 3), layout.TWO_SIDED]  # without area, so never drawn
@@ -122,7 +128,7 @@ def _in_packs(mesh: Mesh) -> _Triangles:
     attributes[:count, layout.COLOURS : layout.UVS] = mesh.colours.reshape(-1, 9)
     uv = mesh.uv - np.floor(mesh.uv[:, :1])
     attributes[:count, layout.UVS : layout.DENSITY] = uv.swapaxes(1, 2).reshape(-1, 6)
-    if layout.CUT_OUT in kinds:
+    if max(kinds) >= layout.CUT_OUT:
         in_texture, in_space = (np.linalg.norm(np.diff(one, axis=1), axis=2).sum(axis=1) for one in (uv, mesh.corners))
         attributes[:count, layout.DENSITY] = in_texture / (in_space + 1e-12)
     packs = np.ascontiguousarray(rows.reshape(-1, LANES, PACK_ROWS).swapaxes(1, 2))
@@ -190,7 +196,7 @@ def _material_tables(materials: list[Material], contrast: float) -> tuple[np.nda
         [(*look.colour, one.snow_from, one.translucency) for one, look in zip(materials, season, strict=True)]
         for season in seasons
     ]
-    located = [[words[look.texture] for look in season] for season in seasons]
+    located = [[words[look.texture] | layout.UNLIT * look.unlit for look in season] for season in seasons]
     return np.array(table, np.float32), np.array(located, np.int32), np.concatenate(texels)
 
 

@@ -80,6 +80,6 @@ def _hit_triangle(geometry: Geometry, triangle: int, matrix: Any) -> Any:
     kind = kind_of(geometry, triangle)
     shown, edges, plane = set_up(a, b, move(matrix, corner(geometry, triangle, 2)), kind)
     inside, inverse_depth = cover(edges, plane, FAR_OUT, 0.0, 0.0)
-    if shown and inside and (kind != CUT_OUT or uncut(geometry, triangle, edges, 0.0, 0.0, FINEST)):
+    if shown and inside and (kind < CUT_OUT or uncut(geometry, triangle, edges, 0.0, 0.0, FINEST)):
         return f32(inverse_depth)
     return 0.0

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from simgen.render.jit import inline
-from simgen.render.lanes import LANES, floor, gather, like, to_float, to_int, where
+from simgen.render.lanes import LANES, any_lane, floor, gather, like, to_float, to_int, where
 from simgen.render.layout import (
     COLOUR,
     COLOURS,
@@ -161,6 +161,10 @@ def shade_surface(
     openness = 0.8 + where(facing < 0.0, 1.0, -1.0) * (0.2 * normal[2] + 0.12 * dot(normal, light.sun))
     sunlit = sun * _unshadowed(point, normal, light, shadows)
     lit = multiply(multiply(albedo, albedo), add(scale(light.skylight, openness), scale(light.sunlight, sunlit)))
+    unlit = words[3] < 0
+    if any_lane(unlit):
+        own = _untone(albedo[0]), _untone(albedo[1]), _untone(albedo[2])
+        lit = where(unlit, own[0], lit[0]), where(unlit, own[1], lit[1]), where(unlit, own[2], lit[2])
     return display(mix(light.horizon, lit, _fade(depth * math.sqrt(dot(ray, ray)) * light.haze)))
 
 
@@ -244,6 +248,14 @@ def _tone(value: Any) -> Any:
     value = max(value, 0.0) * 0.8
     filmic = value * (2.51 * value + 0.1) / (value * (2.43 * value + 0.59) + 0.14)
     return to_int(math.sqrt(min(filmic, 1.0)) * 255.0 + 0.5)
+
+
+@inline
+def _untone(shown: Any) -> Any:
+    """The light that `_tone` turns into a share of white."""
+    filmic = min(shown * shown, 1.0)
+    a, b = 2.51 - 2.43 * filmic, 0.1 - 0.59 * filmic
+    return (math.sqrt(b * b + 0.56 * a * filmic) - b) / (1.6 * a)
 
 
 @inline

@@ -29,7 +29,7 @@ def _levels(texture: Any, log_footprint: Any) -> Any:
 
 @inline
 def _level_start(texture: Any, level: Any) -> Any:
-    return (texture >> 4) + (((1 << (level + level)) - 1) & 0x55555555)  # 1 + 4 + 16 + ...
+    return ((texture >> 4) & 0x7FFFFFF) + (((1 << (level + level)) - 1) & 0x55555555)  # 1 + 4 + 16 + ...
 
 
 @inline

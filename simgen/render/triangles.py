@@ -11,12 +11,13 @@ import numpy as np
 
 from simgen.render.jit import inline
 from simgen.render.lanes import floor, like, where
-from simgen.render.layout import CENTRE, DENSITY, RADIUS, SOLID, UVS, VELOCITY, Geometry
+from simgen.render.layout import CENTRE, DENSITY, RADIUS, SOLID, TWINNED, TWINNED_CUT_OUT, UVS, VELOCITY, Geometry
 from simgen.render.texturing import log2, opaque
 from simgen.render.vectors import Vector, add, affine, cross, dot, move, scale, subtract, triple
 
 AT_THE_EYE = np.float32(1e-5)  # metres of depth
 FAR_OUT = np.float32(1e9)
+BEHIND_ITS_TWIN = np.float32(1 - 8e-5)  # scales the 1/depth of a face's back, by well over its rounding error
 
 
 @inline
@@ -72,7 +73,8 @@ def set_up(a: Vector, b: Vector, c: Vector, kind: Any) -> Any:
     # On a GPU `inward` is a double. That makes the products exact, so that fused multiply-add opens no cracks.
     inward = where(volume < 0.0, np.float64(-1), np.float64(1))
     edges = cross(scale(b, inward), c), cross(scale(c, inward), a), cross(scale(a, inward), b)
-    return shown, edges, scale(normal, 1.0 / volume)
+    yields = (volume > 0.0) & ((kind == TWINNED) | (kind == TWINNED_CUT_OUT))
+    return shown, edges, scale(normal, where(yields, BEHIND_ITS_TWIN, 1.0) / volume)
 
 
 @inline

@@ -75,6 +75,10 @@ class Material:
     autumn: "Material | None" = None
     winter: "Material | None" = None
     """What gives its colour and texture in that season."""
+    unlit: bool = False
+    """Shown in its own colours, which already hold light and shade, as a scan's do. Haze still veils it."""
+    twinned: bool = False
+    """For sheets that may lie back to back with others. Their backs are drawn 0.008% farther away, so fronts win."""
 
     def __post_init__(self) -> None:
         if self.category not in CLASSES[1:]:

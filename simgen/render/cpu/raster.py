@@ -69,7 +69,7 @@ def draw(
             while waiting:
                 lane = trailing_zeros(waiting)
                 waiting &= waiting - 1
-                cut = geometry.packs[u64(pack * PACK + 9 * LANES + lane)] == CUT_OUT
+                cut = geometry.packs[u64(pack * PACK + 9 * LANES + lane)] >= CUT_OUT
                 number = first_id + (pack - first) * LANES + lane
                 if cut:
                     _fill(geometry, pack * LANES + lane, focal, scratch[lane:], number, target, columns, shift)

@@ -95,7 +95,7 @@ def _draw(
                         wins = inside & (inverse_depth > before)
                         if not true_lanes(wins):
                             continue
-                        if kind_of(geometry, triangle) == CUT_OUT:
+                        if kind_of(geometry, triangle) >= CUT_OUT:
                             wins = wins & uncut(geometry, triangle, edges, x, y, f32(1) / focal / inverse_depth)
                         number = first_id + (pack - first) * LANES + lane
                         store(samples.inverse_depth, start, where(wins, inverse_depth, before))

@@ -113,7 +113,7 @@ def _draw(geometry: Geometry, lists: DrawLists, to: Pass, task: Any, first: Any,
         plane,
         nearest,
         LOW_WORD - int(number),
-        triangle if kind == CUT_OUT else -1,
+        triangle if kind >= CUT_OUT else -1,
         f32(math.sqrt(spacing)) / focal,
     )
     start = view * to.height * to.width

@@ -11,7 +11,7 @@ from simgen.render.moving import Parts
 from simgen.render.shot import Shot
 from simgen.simulator import EmbeddedSimulator
 from simgen.worlds.materials import BRICK, GRASS
-from simgen.worlds.mesh import Material, Model, Texture, turns
+from simgen.worlds.mesh import Material, Mesh, Model, Texture, turns
 from simgen.worlds.shapes import box, panel
 from simgen.worlds.world import World
 from trajectories.camera import Camera
@@ -26,6 +26,8 @@ world.add(box(16, 16, 1, GRASS).moved(z=-1))
 world.add(panel(2, 2.5, Material(texture=Texture(holes), repeat=2)).moved(1.5, 2.5))
 world.stand_on(world.meshes[0])
 world.add(panel(2, 2.5, Material(two_sided=True)).moved(2.5, 1.2))
+twin = panel(1.5, 2, Material(colour=(1, 0.2, 0.2), two_sided=True, twinned=True, unlit=True)).moved(-0.5, 2)
+world.add(twin + Mesh.of(twin.corners[:, ::-1], Material(colour=(0.2, 0.2, 1), two_sided=True, twinned=True)))
 world.place(Model(box(1, 1, 2, BRICK)), [[-1.5, 3, 0], [0.3, 6, 0]], turn=[20, 50])
 camera = Camera(width=15, height=11, frames=2, fov_deg=100)
 scene, times = Scene(world), np.array([-0.02, 0.02])
