@@ -1,6 +1,7 @@
 """A clip's labels, conditions and factors in a few words, for previews and reports."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +31,9 @@ def conditions(info: Mapping[str, Any]) -> str:
 
 
 def factors(info: Mapping[str, Any]) -> list[str]:
-    return [f"{key.rpartition('.')[2]} = {level(value)}" for key, value in (info.get("factors") or {}).items()]
+    """Keys lose their table's name, where the rest says enough."""
+    levels = (info.get("factors") or {}).items()
+    return [f"{re.sub('^(motion|conditions|parameters)[.]', '', key)} = {level(value)}" for key, value in levels]
 
 
 def level(value: Any) -> str:

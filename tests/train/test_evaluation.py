@@ -62,6 +62,11 @@ def test_what_makes_scores_misleading_is_said(tmp_path):
     json.dumps(summary, allow_nan=False)
 
 
+def test_a_heading_that_cannot_be_seen_is_said_to_be(tmp_path):
+    (note,) = evaluate(Model(SMALL), make_corpus(tmp_path, 0, 0, 3, motion={"speed": 0})).notes
+    assert "3 clips are at rest" in note
+
+
 def test_the_command_prints_json_or_tables_and_draws(cli, corpus, tmp_path):
     dorsalnet.save(Model(SMALL), tmp_path / "best.safetensors")
     printed = json.loads(cli("evaluate", tmp_path / "best.safetensors", corpus, "--json", "--split", "val").stdout)

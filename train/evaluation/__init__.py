@@ -10,6 +10,7 @@ import torch
 from dorsalnet import Model
 from dorsalnet.analyses.baselines import open_model
 from dorsalnet.analyses.subject import evaluating, on_device
+from dorsalnet.bins import HEADINGS
 from dorsalnet.centre import FRAMES
 from shards.images import open_clips
 from shards.store import Location
@@ -22,6 +23,7 @@ from train.progress import Watcher
 from train.targets import add_targets
 from trajectories.camera import Camera
 from trajectories.errors import InputError
+from trajectories.labels import AT_REST
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +70,8 @@ def evaluate(
                 f"{outside:,} clips have a {name} beyond what the model can answer. They count in MAE and r, and are "
                 "left out of cross-entropy."
             )
+    if set(HEADINGS) & set(bins) and (resting := int((dataset.labels["speed"] <= AT_REST).sum())):
+        notes.append(f"{resting:,} clips are at rest, so they show no heading. They still count in its scores.")
     for note in notes:
         log.warning("Note: %s", note)
     by_target = (dict(zip(bins, part.T, strict=True)) for part in scores.cpu().unbind(1))
