@@ -132,7 +132,10 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         with reader.blaming(number):
             found |= self._lists(found[JSON], chosen)
             for name in chosen:
-                if (shape := self.arrays[name][0]) != found[name].shape:
+                shape, kind = self.arrays[name]
+                if name not in found:
+                    found[name] = np.zeros(shape, bool) if kind == torch.bool else np.full(shape, np.nan, np.float32)
+                if shape != found[name].shape:
                     raise InputError(f"{name} has the shape {found[name].shape} in {reader.key(number)}, not {shape}.")
         return {name: found[name] for name in chosen}
 
@@ -175,7 +178,9 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
             reader.check_computable(chain.from_iterable(self._sources.values()))
         if not (wanted := [name for name in outputs if name not in ("rgb", *stored)]):
             return
-        first = self.info(0)
+        # Where gaze is a factor only some clips have fixation's lists, and those have its single values too
+        examples = {0} | {int(one.is_valid().to_numpy().argmax()) for one in self._table.columns if one.null_count}
+        first = {name: value for index in sorted(examples) for name, value in self.info(index).items()}
         if "movers" in wanted:
             raise InputError("Clips have different numbers of movers, which do not stack. Read them from info(index).")
         lists = [*VELOCITIES, *(name for name, value in flatten(first).items() if isinstance(value, list))]

@@ -138,6 +138,15 @@ def test_a_dataset_gives_what_varies_for_every_frame(tmp_path):
     torch.testing.assert_close(batch["linear_velocity"][:, 4].norm(dim=1), batch["speed"])
 
 
+@pytest.mark.parametrize("gazes", [["turn", "fixate"], ["fixate", "turn"]])
+def test_where_gaze_is_a_factor_clips_that_do_not_fixate_have_no_point(tmp_path, gazes):
+    config = {"camera": {"width": 8, "height": 8}, "splits": {"val": 0, "test": 0}, "factors": {"motion.gaze": gazes}}
+    simgen.generate(tmp_path / "a", config, world="blocks", clips=2, workers=1, progress=False)
+    (batch,) = torch.utils.data.DataLoader(ClipDataset(tmp_path / "a", outputs=["fixation_points", "in_saccade"]), 2)
+    assert batch["fixation_points"].isnan().flatten(1).all(1).tolist() == [gaze == "turn" for gaze in gazes]
+    assert not batch["in_saccade"].any()
+
+
 def test_the_study_of_eye_rotation_ends_in_a_figure_of_the_evaluation_s_biases(sweep, tmp_path, monkeypatch, capsys):
     examples, corpus = Path(__file__).parents[2] / "examples", tmp_path / "rotation"
     small = {"camera": {"width": 16, "height": 16, "frames": 5}}
