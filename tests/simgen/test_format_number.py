@@ -19,6 +19,8 @@ TINY = {"camera.width": 16, "camera.height": 16}
         ({"motion.roll_rate_deg": {"normal": [0, 5]}}, 2),
         ({"motion.curvature": [0, 0.1]}, 2),
         ({"factors": {"motion.curvature": [0, 0.1]}}, 2),
+        ({"outputs": ["occlusion"]}, 2),
+        ({"movers.count": 2}, 2),
         ({"motion.path": "walk"}, 2),
         ({"motion.gaze": "fixate", "motion.gaze_pitch_deg": -20}, 2),
     ],
