@@ -21,6 +21,7 @@ MAX_SPEED = 100  # m/s, as for motion.speed
 ROUNDING = 0.02  # how far a quaternion or a rotation's axis may be from unit length
 REPEAT = 0.005  # metres and radians within which a row with a repeated time is the same pose again
 GAP_STEPS, GAP_SECONDS = 2.5, 0.05  # a gap is longer than this many of the file's usual steps, and than this time
+JUMP_METRES, JUMP_SPEED, JUMP_RATIO = 0.1, 2, 4  # a jump is longer and faster, and this many times the steps about it
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 PER_METRE = {"m": 1, "cm": 100, "mm": 1000}
 
@@ -100,7 +101,9 @@ class _Rows:
                 f"motion.recording.time_unit to {QUESTIONS['time_unit']}.",
             )
         gaps = steps > (keys.max_gap or max(GAP_STEPS * usual, GAP_SECONDS)) * 1.0001  # a step of just that is no gap
-        rows._check_speed(np.linalg.norm(np.diff(sensor.positions, axis=0), axis=1) * ~gaps, steps)
+        metres = np.linalg.norm(np.diff(sensor.positions, axis=0), axis=1) * ~gaps
+        rows._check_speed(metres, steps)
+        gaps |= _jumps(metres, steps)
         world = np.eye(4)
         world[:3, :3] = world_matrix(str(keys.up), bool(keys.left_handed))
         camera = Trajectory(sensor.times, world @ sensor.poses @ keys.camera_to_sensor())
@@ -178,6 +181,14 @@ class _Rows:
                 "the file where tracking jumped."
             ),
         )
+
+
+def _jumps(metres: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """The steps in which a tracker corrected its position, as when it found its place again."""
+    from scipy.ndimage import median_filter
+
+    speeds = metres / seconds
+    return (metres > JUMP_METRES) & (speeds > JUMP_SPEED + JUMP_RATIO * median_filter(speeds, 5, mode="mirror"))
 
 
 def _check_posture(name: str, layout: Layout, stretches: list[Trajectory]) -> None:

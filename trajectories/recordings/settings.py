@@ -69,6 +69,11 @@ class RecordingSettings(Settings):
             )
         if self.left_handed and not mirrored:
             raise ValueError('left_handed needs left-handed axes, such as "right-up-forward" for Unity')
+        if self.euler and self.axes and np.array_equal(axes_matrix(self.axes), axes_matrix("forward-right-up")):
+            raise ValueError(
+                "in these axes, Unreal's and CARLA's pitch and roll turn against the usual rule. Save quaternions. Or "
+                'negate z, leave left_handed out, and set axes = "forward-right-down", up = "-z" and euler = "zyx"'
+            )
         return self
 
     @model_serializer(mode="wrap")

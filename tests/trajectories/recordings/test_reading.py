@@ -221,6 +221,7 @@ def changed(row, columns, value):
         (FILES["airsim"][0], {"up": "z"}, "fixes up"),
         (FILES["csv with units"][0], OPEN, "in ms, but motion.recording.time_unit is s"),
         (FILES["tum"][0], {"axes": "right-up-forward"}, "left-handed"),
+        (FILES["tum"][0], {"axes": "forward-right-up", "left_handed": True, "euler": "zyx"}, "Unreal's and CARLA's"),
         (FILES["tum"][0], {"left_handed": True}, "needs left-handed axes"),
         (FILES["tum"][0], {"axes": "right-left-up"}, "at right angles"),
         (FILES["tum"][0], {"mounting": (2 * np.eye(4)).tolist()}, "should be a rotation"),
@@ -330,3 +331,17 @@ def test_relative_poses_are_those_that_evo_reads(test_data, tmp_path, name, read
     theirs[:, :3, :3] = theirs[:, :3, :3] @ sensor.T
     np.testing.assert_allclose(np.linalg.inv(ours[0]) @ ours, np.linalg.inv(theirs[0]) @ theirs, atol=1e-4)
     np.testing.assert_allclose(np.concatenate([one.times for one in stretches]), evo["times"], rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("moved", "metres", "lengths"),
+    [
+        pytest.param(slice(8, None), 1.5, [8, 12], id="finding its place again"),
+        pytest.param(slice(8, 9), 1.5, [8, 11], id="one stray row"),
+        pytest.param(slice(8, None), np.arange(1, 13) * 2.0, [20], id="a sudden start"),
+    ],
+)
+def test_a_jump_of_the_tracker_ends_a_stretch(read, moved, metres, lengths):
+    numbers = rows()
+    numbers[moved, 1] += metres
+    assert list(map(len, read(text(TUM, numbers)))) == lengths
