@@ -236,7 +236,7 @@ def gather_four(_typing: Any, array: Any, index: Any) -> Any:
             rows.append(_shuffle(builder, low, high, range(LANES)))
         columns = []
         for k in 0, 2:
-            upper, lower = (in_each_four(*pair, (k, LANES + k, k + 1, LANES + k + 1)) for pair in (rows[:2], rows[2:]))
+            upper, lower = (in_each_four(rows[j], rows[j + 1], (k, LANES + k, k + 1, LANES + k + 1)) for j in (0, 2))
             columns += [in_each_four(upper, lower, (j, j + 1, LANES + j, LANES + j + 1)) for j in (0, 2)]
         return context.make_tuple(builder, result, columns)
 
