@@ -38,6 +38,13 @@ class Eye(Settings):
             raise ValueError(f"should be up to 20 letters, digits or _, start with a letter and not be {ALL_EYES!r}")
         return name
 
+    @field_validator("position", mode="before")
+    @classmethod
+    def _check_length(cls, position: Any) -> Any:
+        if np.ndim(position) != 1 or len(position) != 3:
+            raise ValueError(f"should be three numbers, the metres right, down and forward, not {position!r:.60}")
+        return position
+
     @field_validator("position")
     @classmethod
     def _check_position(cls, position: tuple[float, float, float]) -> tuple[float, float, float]:
@@ -89,7 +96,7 @@ class Camera(Settings):
         if self.projection == "pinhole" and self.fov_deg > MAX_PINHOLE_DEG:
             raise ValueError(f'a pinhole\'s fov_deg is at most {MAX_PINHOLE_DEG}. For more, use projection = "fisheye"')
         if self.projection == "equirectangular" and self.fov_deg != 360:
-            raise ValueError("an equirectangular image shows all 360 degrees. Leave fov_deg out")
+            raise ValueError("an equirectangular image shows all 360 degrees. Leave fov_deg out, or set it to 360")
         if self.width > MAX_WIDTHS.get(self.projection, self.width):
             raise ValueError(f"a {self.projection} image is at most {MAX_WIDTHS[self.projection]} pixels wide")
         for name, count in Counter(self.eye_names).most_common(1):

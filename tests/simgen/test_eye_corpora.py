@@ -71,6 +71,12 @@ def test_streaming_gives_every_eye_or_one_or_all_as_channels(corpus):
         ClipDataset(corpus, eye="rigth")
 
 
+def test_flow_that_is_computed_on_reading_is_each_eyes_own(corpus, tmp_path):
+    simgen.generate(tmp_path, TABLE | {"outputs": ["depth"]}, workers=1, progress=False)
+    computed, stored = (ClipDataset(one, outputs=["flow"], eye="right")[0]["flow"] for one in (tmp_path, corpus))
+    assert computed.allclose(stored, atol=1e-4, equal_nan=True)
+
+
 def test_stock_loaders_read_the_eyes(corpus):
     expected = ClipDataset(corpus, "test")[0]["right.rgb"].numpy()
     (clip,) = webdataset.WebDataset([str(corpus / "test-000000.tar")], shardshuffle=False).decode("rgb8")

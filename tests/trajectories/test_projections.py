@@ -132,6 +132,7 @@ def test_human_eyes_converge_by_3_6_degrees_at_a_metre():
         ({"eyes": [{"name": "all"}]}, "eyes.0.name"),
         ({"eyes": [{"position": [0, 0, 0]}]}, "eyes.0.name: this key is required"),
         ({"eyes": [{"name": "left", "position": [-31.5, 0, 0]}]}, "in metres"),
+        ({"eyes": [{"name": "left", "position": [1, 0]}]}, "three numbers"),
         ({"eyes": [{"name": "left", "yaw": 3}]}, "yaw_deg"),
         ({"eyes": [{"name": name} for name in "ab"], "width": 4000, "height": 2000}, "for 2 eyes is too large"),
     ],
