@@ -23,6 +23,7 @@ with tempfile.TemporaryDirectory() as folder:
         ["scene.py", "--clips", "8"],
         ["walking.py"],
         ["eyes.py"],
+        ["movers.py"],
         ["driver.py", "workers", "8192"],
         ["airsim.py", f"{client}/bin/python"],
         ["loading.py", corpus],

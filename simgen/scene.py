@@ -73,9 +73,11 @@ class Scene:
         if not any(map(len, built.floors)):
             raise InputError("The world has no place to stand. Give it one with `world.stand_on(mesh)`.")
         if not isinstance(movers, MoverSettings):
-            check_keys_are_used([movers := MoverSettings.parse(movers or {})])
+            movers = MoverSettings.parse(movers or {})
+            check_keys_are_used([movers])
         self._movers, self._own_movers = movers, own_movers(built)
-        spare = [model for one in (*self._own_movers, *figures_of(movers).values()) for model in one.models]
+        spare = [model for one in self._own_movers for model in one.models]
+        spare += [model for figure in figures_of(movers).values() for model in figure.models]
         self.seed, self.world = int(seed), pack(built, values["texture_scale"], values["texture_contrast"], spare)
         self._room = Room(self.world)
         self._ground, self._camera, self._collision = Ground(self.world), Camera(), Collision()

@@ -1,14 +1,15 @@
 """Whether a box meets any of a world's triangles, or two movers meet each other."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from simgen.render.cpu.raster import pack_corner
-from simgen.render.jit import inline
-from simgen.render.lanes import true_lanes
-from simgen.render.layout import CENTRE, RADIUS, Geometry
+from simgen.render.jit import inline, kernel
+from simgen.render.lanes import LANES, load, true_lanes
+from simgen.render.layout import CENTRE, PACK, RADIUS, Geometry
 from simgen.render.vectors import Vector, affine, compose, cross, dot, move, scale, subtract, triple
 
 # Columns of a footprint, which is an upright box: its middle, the unit vector of its length, and its extents
@@ -17,14 +18,38 @@ MAX_STEPS = 64  # from one frame to the next
 f32 = np.float32
 
 
+class Obstacles(NamedTuple):
+    instances: np.ndarray  # int32: those of the world that are near
+    bounds: np.ndarray  # as `pack_bounds` gives them
+
+
+def pack_bounds(geometry: Geometry) -> np.ndarray:
+    """(6, packs + 16): the middle and the half sides of the box about each pack, in its model's axes."""
+    bounds = np.zeros((6, len(geometry.packs) // PACK + LANES), f32)
+    _bound(geometry.packs, bounds)
+    return bounds
+
+
+@kernel
+def _bound(packs: np.ndarray, bounds: np.ndarray) -> None:
+    for pack in range(len(packs) // PACK):
+        for axis in range(3):
+            low, high = f32(np.inf), f32(-np.inf)
+            for corner in range(3):
+                start = pack * PACK + (3 * corner + axis) * LANES
+                for value in packs[start : start + LANES]:
+                    low, high = min(low, value), max(high, value)
+            bounds[axis, pack], bounds[3 + axis, pack] = (low + high) / 2, (high - low) / 2
+
+
 @inline
-def box_is_blocked(geometry: Geometry, instances: np.ndarray, middle: Vector, u: Vector, v: Vector, w: Vector) -> bool:
+def box_is_blocked(geometry: Geometry, obstacles: Obstacles, middle: Vector, u: Vector, v: Vector, w: Vector) -> bool:
     """Whether any triangle of some instances reaches into the box `middle` ± u ± v ± w, which may be sheared."""
     inverse = 1.0 / dot(u, cross(v, w))
     x, y, z = scale(cross(v, w), inverse), scale(cross(w, u), inverse), scale(cross(u, v), inverse)
     to_cube = (*x, -dot(x, middle)), (*y, -dot(y, middle)), (*z, -dot(z, middle))
     stretch = math.sqrt(dot(x, x)), math.sqrt(dot(y, y)), math.sqrt(dot(z, z))
-    for instance in instances:
+    for instance in obstacles.instances:
         place = geometry.instances[instance]
         centre, reach = move(to_cube, triple(place, CENTRE)), scale(stretch, place[RADIUS])
         if max(abs(centre[0]) - reach[0], abs(centre[1]) - reach[1], abs(centre[2]) - reach[2]) > 1:
@@ -32,16 +57,37 @@ def box_is_blocked(geometry: Geometry, instances: np.ndarray, middle: Vector, u:
         rows = compose(to_cube, affine(place))
         matrix = _single(rows[0]), _single(rows[1]), _single(rows[2])
         first, count = geometry.levels[geometry.model[instance], 0]
-        for pack in range(first, first + count):
-            a, b = (
-                move(matrix, pack_corner(geometry.packs, pack, 0)),
-                move(matrix, pack_corner(geometry.packs, pack, 1)),
+        for start in range(first, first + count, LANES):
+            waiting = (
+                true_lanes(_may_meet(matrix, obstacles.bounds, start)) & (1 << min(first + count - start, LANES)) - 1
             )
-            c = move(matrix, pack_corner(geometry.packs, pack, 2))
-            near = _spans(a[0], b[0], c[0], 1.0) & _spans(a[1], b[1], c[1], 1.0) & _spans(a[2], b[2], c[2], 1.0)
-            if true_lanes(near) and true_lanes(near & _meets_cube(a, b, c)):
-                return True
+            while waiting:
+                pack = start + trailing_zeros(waiting)
+                waiting &= waiting - 1
+                a = move(matrix, pack_corner(geometry.packs, pack, 0))
+                b = move(matrix, pack_corner(geometry.packs, pack, 1))
+                c = move(matrix, pack_corner(geometry.packs, pack, 2))
+                near = _spans(a[0], b[0], c[0], 1.0) & _spans(a[1], b[1], c[1], 1.0) & _spans(a[2], b[2], c[2], 1.0)
+                if true_lanes(near) and true_lanes(near & _meets_cube(a, b, c)):
+                    return True
     return False
+
+
+@inline
+def _may_meet(matrix: Any, bounds: np.ndarray, start: int) -> Any:
+    """Which of 16 packs have bounds that may reach into the cube from -1 to 1."""
+    row = bounds.shape[1]
+    x, y, z = move(matrix, (load(bounds, start), load(bounds, row + start), load(bounds, 2 * row + start)))
+    half = load(bounds, 3 * row + start), load(bounds, 4 * row + start), load(bounds, 5 * row + start)
+    return (
+        max(max(abs(x) - _reach(matrix[0], half), abs(y) - _reach(matrix[1], half)), abs(z) - _reach(matrix[2], half))
+        <= 1.0
+    )
+
+
+@inline
+def _reach(row: Any, half: Vector) -> Any:
+    return dot((abs(row[0]), abs(row[1]), abs(row[2])), half)
 
 
 @inline

@@ -5,6 +5,7 @@ those places is free are they drawn again too. No value is ever adjusted, so a c
 """
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -116,7 +117,7 @@ class Placer:
 
     def _meeting(self, time: float) -> _Meeting:
         times = self.times
-        before, after = max(times.searchsorted(time) - 1, 0), min(times.searchsorted(time, "right"), len(times) - 1)
+        before, after = max(bisect_left(times, time) - 1, 0), min(bisect_right(times, time), len(times) - 1)
         first, step = self.poses[before], self.poses[after] - self.poses[before]
         share = (time - times[before]) / (times[after] - times[before] or 1)
         pose = self.poses[before + 1] if after - before == 2 else first + share * step
@@ -147,7 +148,7 @@ class Placer:
         distances, travelled = quantiles(self._law(figure, "distance"), chances[0]), speed * (self.times - meeting.time)
         way = min(max(-travelled[0], travelled[-1]), body.leg + 2 * turning_radius(body))
         reach = distances.max() + way + (1 + ROAD_AHEAD * body.on_roads) * max(body.width, body.length)
-        ground, instances = self.room.around(eye, reach, roads=body.on_roads)
+        ground, obstacles = self.room.around(eye, reach, roads=body.on_roads)
         bearings = quantiles(self.bearings, chances[1])
         directions = quantiles(self.settings.direction_deg or ANY_DIRECTION, chances[2])
         places = np.empty((PLACES, 5))
@@ -156,7 +157,7 @@ class Placer:
         seen = self.lens.shows(*self.lens.project((places[:, :3] - eye) @ meeting.rotations)[:2]).any(axis=0)
         frames, footprints = np.zeros((len(travelled), 4, 4)), self.footprints[: len(self.placed) + 2]
         world = self.room.world.geometry
-        found, turn = first_free(world, instances, ground, eye, places, seen, body, travelled, footprints, frames)
+        found, turn = first_free(world, obstacles, ground, eye, places, seen, body, travelled, footprints, frames)
         if found < 0:
             return None
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from simgen.movers.footing import Footing, boxes_within, footings, height_under
+from simgen.movers.obstacles import Obstacles, pack_bounds
 from simgen.render.layout import CENTRE, RADIUS
 from simgen.render.packing import Packed
 
@@ -15,7 +16,7 @@ SPARE = 1.5  # a search reaches this much farther than it was asked to, so that 
 class Room:
     def __init__(self, world: Packed) -> None:
         self.world = world
-        self._last: dict[bool, tuple[tuple[float, float], float, Footing, np.ndarray]] = {}
+        self._last: dict[bool, tuple[tuple[float, float], float, Footing, Obstacles]] = {}
 
     @cached_property
     def _footings(self) -> tuple[Footing, Footing]:
@@ -26,18 +27,27 @@ class Room:
         places = self.world.geometry.instances
         return np.hstack([places[:, CENTRE : CENTRE + 2] + sign * places[:, RADIUS, None] for sign in (-1, 1)])
 
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        return pack_bounds(self.world.geometry)
+
     @property
     def has_roads(self) -> bool:
         return bool(len(self._footings[1].boxes))
 
-    def around(self, point: np.ndarray, reach: float, *, roads: bool) -> tuple[Footing, np.ndarray]:
-        """The ground, or the roads, and the numbers of the instances: at least those within reach of a point."""
+    def around(self, point: np.ndarray, reach: float, *, roads: bool) -> tuple[Footing, Obstacles]:
+        """The ground, or the roads, and the obstacles: at least those within reach of a point."""
         place, last = (point[0], point[1]), self._last.get(roads)
         if last is None or last[0] != place or last[1] < reach:
             (corners, boxes), reach = self._footings[roads], reach * SPARE
             near = _within(boxes, place, reach)
             ground = Footing(corners.take(near, axis=0), boxes.take(near, axis=0))
-            last = self._last[roads] = place, reach, ground, _within(self._instance_boxes, place, reach)
+            last = self._last[roads] = (
+                place,
+                reach,
+                ground,
+                Obstacles(_within(self._instance_boxes, place, reach), self._bounds),
+            )
         return last[2:]
 
     def level_under(self, eye: np.ndarray) -> float:

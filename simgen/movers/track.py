@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simgen.movers.footing import Footing, height_near
-from simgen.movers.obstacles import box_is_blocked, meet
+from simgen.movers.obstacles import Obstacles, box_is_blocked, meet
 from simgen.render.jit import inline, kernel
 from simgen.render.layout import Geometry
 from simgen.render.vectors import Vector, add, cross, dot, scale, subtract
@@ -65,7 +65,7 @@ def lay_out(
 @kernel
 def first_free(
     geometry: Geometry,
-    instances: np.ndarray,
+    obstacles: Obstacles,
     ground: Footing,
     eye: np.ndarray,
     places: np.ndarray,
@@ -85,9 +85,9 @@ def first_free(
             start = x, y, z, drawn + 2 * math.pi * turn / body.directions
             if body.on_roads and not _along_a_road(ground, start, body):
                 continue
-            if _hidden(geometry, instances, (eye[0], eye[1], eye[2]), (x, y, seen), body):
+            if _hidden(geometry, obstacles, (eye[0], eye[1], eye[2]), (x, y, seen), body):
                 break
-            if _obstructed(geometry, instances, ground, start, body, travelled[0], travelled[-1]):
+            if _obstructed(geometry, obstacles, ground, start, body, travelled[0], travelled[-1]):
                 continue
             if _follow(ground, start, body, travelled, footprints[-1], frames) and not _meets_any(footprints):
                 return number, turn
@@ -138,11 +138,11 @@ def _along_a_road(ground: Footing, start: Any, body: Body) -> bool:
 
 
 @inline
-def _hidden(geometry: Geometry, instances: np.ndarray, eye: Vector, point: Vector, body: Body) -> bool:
+def _hidden(geometry: Geometry, obstacles: Obstacles, eye: Vector, point: Vector, body: Body) -> bool:
     half, thin = scale(subtract(point, eye), 0.5), min(max(body.width, body.length), body.height) * 0.04
     right = cross(half, (0.0, 0.0, 1.0))
     up = cross(right, half)
-    return box_is_blocked(geometry, instances, add(eye, half), scale(_unit(right), thin), half, scale(_unit(up), thin))
+    return box_is_blocked(geometry, obstacles, add(eye, half), scale(_unit(right), thin), half, scale(_unit(up), thin))
 
 
 @inline
@@ -166,7 +166,7 @@ def _stance(ground: Footing, start: Any, body: Body, travelled: Any, level: Any)
 
 @inline
 def _obstructed(
-    geometry: Geometry, instances: np.ndarray, ground: Footing, start: Any, body: Body, first: Any, last: Any
+    geometry: Geometry, obstacles: Obstacles, ground: Footing, start: Any, body: Body, first: Any, last: Any
 ) -> bool:
     """Sweep its box along the track in pieces, both ways from where it is met."""
     low = body.lift if body.lift else min(STEP_OVER * body.height, MAX_STEP_OVER)
@@ -184,7 +184,7 @@ def _obstructed(
                 scale(right, max(body.width, 1e-3) / 2),
                 scale(forward, (body.length + abs(step) + 1e-3) / 2),
             )
-            if box_is_blocked(geometry, instances, (point[0], point[1], level + (low + high) / 2), across, along, up):
+            if box_is_blocked(geometry, obstacles, (point[0], point[1], level + (low + high) / 2), across, along, up):
                 return True
     return False
 

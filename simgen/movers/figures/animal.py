@@ -4,7 +4,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from simgen.movers.figures.figure import Figure, Going, in_detail, lathe, limb, pick, uniform
+from simgen.movers.figures.figure import Figure, Going, in_detail, lathe, limb, pick, ranges
 from simgen.movers.figures.skeleton import Bone, Skeleton
 from simgen.worlds.mesh import Material, Mesh, Model, Texture
 from simgen.worlds.textures import noise
@@ -37,8 +37,8 @@ def animal() -> Figure:
     def part(build: partial[Mesh]) -> Model:
         return in_detail(build, 12, (0.015, 6), (0.06, 4))
 
-    patches = 0.85 - 0.4 * np.clip(noise("patches of fur", 128, 2.2, 3) * 3 - 1.2, 0, 1)
-    grey = (patches * (1 + 0.1 * noise("fur", 128, 1.2, 8, 3))).clip(0, 1) * 255
+    patches = 0.9 - 0.5 * np.clip(noise("patches of fur", 128, 3.5, 2) * 2.5 - 0.3, 0, 1)
+    grey = (patches * (1 + 0.07 * noise("fur", 128, 1.2, 8, 3))).clip(0, 1) * 255
     fur = Material("animal", texture=Texture(np.dstack([grey] * 3).astype(np.uint8)), repeat=0.9)
     bones = [
         Bone(in_detail(partial(lathe, BODY, fur, lying=True), 14, (0.015, 8), (0.06, 5)), 0, (0, 0, 0), COAT),
@@ -46,8 +46,8 @@ def animal() -> Figure:
         Bone(part(partial(_head, fur)), 1, (0, 0, -0.26), COAT, rest=-2.6),
         Bone(part(partial(limb, 0.27, 0.036, 0.018, fur)), 0, (0, -0.41, 0.17), COAT, rest=-2.0, swing=0.5, lag=0.2),
     ]
-    fore, hind = part(partial(limb, UPPER, 0.062, 0.036, fur)), part(partial(limb, UPPER, 0.085, 0.038, fur))
-    shank = part(partial(limb, LOWER, 0.034, 0.03, fur))
+    fore, hind = part(partial(limb, UPPER, 0.07, 0.043, fur)), part(partial(limb, UPPER, 0.09, 0.045, fur))
+    shank = part(partial(limb, LOWER, 0.041, 0.035, fur))
     for side, lag in (-1, 0), (1, 0.5):  # diagonal legs go together
         first, paw = len(bones), [(0, -LOWER - PAW)]
         bones += [
@@ -62,7 +62,7 @@ def animal() -> Figure:
         coat = pick(COATS, going.chances[1])
         return skeleton.walk(going), np.array([coat, coat * (0.5 + 0.7 * going.chances[2])])[skeleton.colours]
 
-    typical = uniform(size=(0.8, 1.5), speed=(1.2, 3.5), distance=(1.5, 4))
+    typical = ranges(size=(0.8, 1.5), speed=(1.2, 3.5), distance=(1.6, 6))
     return Figure("animal", skeleton.models, (0.34, 1.45, HEIGHT), typical, animate)
 
 

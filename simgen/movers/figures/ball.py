@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from simgen.movers.figures.figure import GRAVITY, Figure, Going, hinged, in_detail, ovoid, pick, uniform
+from simgen.movers.figures.figure import GRAVITY, Figure, Going, hinged, in_detail, ovoid, pick, ranges
 from simgen.worlds.mesh import Material, Mesh, Texture, turns
 from simgen.worlds.textures import noise
 from trajectories.distributions import Distribution
@@ -31,7 +31,7 @@ def ball() -> Figure:
         mesh, turn = ovoid((RADIUS, RADIUS, RADIUS), skin, sides), ASKEW[:3, :3].T.astype(np.float32)
         return replace(mesh, corners=mesh.corners @ turn, normals=mesh.corners @ turn / RADIUS)
 
-    typical = uniform(size=(0.4, 0.9), speed=(1, 3), distance=(1.3, 4))
+    typical = ranges(size=(0.4, 0.9), speed=(1, 3), distance=(1.3, 5))
     typical["bounce"] = Distribution("choice", (0.0, 0.0, 0.3, 0.7))
     return Figure("ball", [in_detail(sphere, 48, (0.012, 24), (0.05, 14), (0.16, 8))], (1, 1, 1), typical, _roll)
 

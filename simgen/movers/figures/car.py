@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from simgen.movers.figures.figure import Figure, Going, hinged, in_detail, pick, uniform, without_snow
+from simgen.movers.figures.figure import Figure, Going, hinged, in_detail, pick, ranges, without_snow
 from simgen.worlds.materials import paint
 from simgen.worlds.mesh import Material, Mesh, Model, join
 from simgen.worlds.shapes import box, quads, tube
@@ -48,7 +48,7 @@ def car() -> Figure:
 
     axle = in_detail(_axle, 20, (0.04, 10), (0.2, 6))
     models = [model(join([shell, *pillars]), shell), model(join([cabin, *lamps, *bumpers]), cabin), axle, axle]
-    typical = uniform(size=(1.4, 1.6), speed=(3, 11), distance=(3.5, 14))
+    typical = ranges(size=(1.4, 1.6), speed=(3, 11), distance=(4, 18))
     return Figure("vehicle", models, (1.85, 4.4, HEIGHT), typical, _drive, on_roads=True)
 
 

@@ -41,8 +41,10 @@ class Figure:
     on_roads: bool = False
 
 
-def uniform(**ranges: tuple[float, float]) -> dict[str, Distribution]:
-    return {key: Distribution("uniform", ends) for key, ends in ranges.items()}
+def ranges(distance: tuple[float, float], **others: tuple[float, float]) -> dict[str, Distribution]:
+    """Distances are log-uniform, so that most movers are near enough to be seen well. The others are uniform."""
+    uniform = {key: Distribution("uniform", ends) for key, ends in others.items()}
+    return uniform | {"distance": Distribution("log_uniform", distance)}
 
 
 def pick(choices: Any, chance: float) -> Any:

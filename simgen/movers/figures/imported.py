@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simgen.movers.figures.figure import Figure, Going, uniform, without_snow
+from simgen.movers.figures.figure import Figure, Going, ranges, without_snow
 from simgen.worlds.mesh import Model
 from simgen.worlds.scenes.assembly import as_one_mesh, open_scene
 from trajectories.distributions import Distribution
@@ -30,7 +30,7 @@ def imported(file: str, sha256: tuple[tuple[str, str], ...], category: str) -> F
     if not height > 1e-6 * max(width, length):
         raise InputError(f"{path} is flat, and a mover's size is its height. In glTF, y is up.")
     mesh = replace(mesh, materials=tuple(replace(one, category=category) for one in mesh.materials))
-    typical = uniform(speed=(0.5, 3), distance=(2, 8)) | {"size": Distribution("choice", (height,))}
+    typical = ranges(speed=(0.5, 3), distance=(2, 8)) | {"size": Distribution("choice", (height,))}
     return Figure(
         category, [Model(without_snow(mesh.moved(*-(low + high) / 2)))], (width, length, height), typical, _glide
     )

@@ -4,10 +4,11 @@ from functools import cache, partial
 
 import numpy as np
 
-from simgen.movers.figures.figure import Figure, Going, in_detail, lathe, limb, ovoid, pick, uniform
+from simgen.movers.figures.figure import Figure, Going, in_detail, lathe, limb, ovoid, pick, ranges
 from simgen.movers.figures.skeleton import Bone, Skeleton
 from simgen.worlds.materials import paint
-from simgen.worlds.mesh import Mesh, Model
+from simgen.worlds.mesh import Material, Mesh, Model, Texture
+from simgen.worlds.textures import noise
 
 HEIGHT, THIGH, SHIN, ANKLE = 1.75, 0.43, 0.41, 0.08
 HIP = THIGH + SHIN + ANKLE - HEIGHT / 2
@@ -33,6 +34,9 @@ TRUNK = [
     (0.61, 0, 0, 0),
 ]
 SHOE = [(-0.08, 0, 0, -0.045), (-0.055, 0.045, 0.045, -0.035), (0.11, 0.052, 0.028, -0.052), (0.18, 0, 0, -0.062)]
+_BANDS = 0.8 + 0.2 * np.tanh(3 * np.sin(np.arange(64) * np.pi / 16))[:, None]  # broad enough to show in a small image
+_WEAVE = (255 * _BANDS * (0.94 + 0.05 * noise("weave", 64, 1.4, 3))).clip(0, 255).astype(np.uint8)
+_STRIPED = Material("person", (1.1, 1.1, 1.1), Texture(np.dstack([_WEAVE] * 3)), repeat=0.6)
 _CLOTH, _SMOOTH = paint("person", "cloth", (0.9, 0.9, 0.9), 2.0), paint("person", "plaster", (0.95, 0.95, 0.95), 1.0)
 
 
@@ -41,13 +45,13 @@ def person() -> Figure:
     def part(build: partial[Mesh]) -> Model:
         return in_detail(build, 12, (0.015, 6), (0.06, 4))
 
-    trunk = in_detail(partial(lathe, TRUNK, _CLOTH), 14, (0.015, 8), (0.06, 6))
+    trunk = in_detail(partial(lathe, TRUNK, _STRIPED), 14, (0.015, 8), (0.06, 6))
     bones = [
         Bone(trunk, 0, (0, 0, 0), SHIRT),
         Bone(in_detail(_head, 16, (0.015, 8), (0.06, 5)), 0, (0, 0.01, 0.58), SKIN),
     ]
     thigh, shin = part(partial(limb, THIGH, 0.092, 0.064, _CLOTH)), part(partial(limb, SHIN, 0.064, 0.046, _CLOTH))
-    arm, forearm = part(partial(limb, 0.28, 0.056, 0.046, _CLOTH)), part(partial(limb, 0.35, 0.043, 0.033, _SMOOTH))
+    arm, forearm = part(partial(limb, 0.28, 0.062, 0.05, _STRIPED)), part(partial(limb, 0.35, 0.047, 0.037, _SMOOTH))
     shoe = part(partial(lathe, SHOE, _SMOOTH, lying=True))
     for side, lag in (-1, 0), (1, 0.5):
         first = len(bones)
@@ -64,7 +68,7 @@ def person() -> Figure:
         colours = [*map(pick, (SHIRTS, LEGWEAR, SKINS), going.chances[1:]), (0.2, 0.18, 0.17)]
         return skeleton.walk(going), np.array(colours)[skeleton.colours]
 
-    typical = uniform(size=(1.55, 1.9), speed=(1, 2.2), distance=(1.5, 4.5))
+    typical = ranges(size=(1.55, 1.9), speed=(1, 2.2), distance=(1.6, 7))
     return Figure("person", skeleton.models, (0.58, 1.1, HEIGHT), typical, animate, upright=True)
 
 

@@ -78,8 +78,10 @@ def draw(
 
 
 @kernel
-def erase(places: np.ndarray, view: np.ndarray, focal: Any, side: int, drawn: np.ndarray, without: np.ndarray) -> None:
-    """Take some items out of a shadow map again, by copying the blocks around them from the map without them."""
+def copy_around(
+    places: np.ndarray, view: np.ndarray, focal: Any, side: int, to: np.ndarray, source: np.ndarray
+) -> None:
+    """Copy the blocks that some items may cover from one shadow map to another."""
     for place in places:
         (x, y, w), radius = move(affine(view), triple(place, CENTRE)), place[RADIUS]
         near, far = f32(1) / (w - radius), f32(1) / (w + radius)
@@ -87,7 +89,7 @@ def erase(places: np.ndarray, view: np.ndarray, focal: Any, side: int, drawn: np
         top, bottom = _blocks(y, radius * focal, near, far, side, 4)
         for row in range(top, bottom + 1):
             for block in range(row * (side // 4) + left, row * (side // 4) + right + 1):
-                store(drawn, block * LANES, load(without, block * LANES))
+                store(to, block * LANES, load(source, block * LANES))
 
 
 @inline

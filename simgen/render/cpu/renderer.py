@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgen.render.cpu.raster import SET_UP_ROWS, as_image, draw, erase, new_target, rasterise
+from simgen.render.cpu.raster import SET_UP_ROWS, as_image, copy_around, draw, new_target, rasterise
 from simgen.render.cpu.resolve import new_fragments, new_surfaces, outdate, resolve, turn_sheets
 from simgen.render.cpu.scattered import Scattered
 from simgen.render.lanes import LANES, aligned
@@ -45,6 +45,7 @@ class Renderer:
         self.shadow_map = new_target(self.shadow_side, self.shadow_side, multisampled=False)
         self.fragments = new_fragments(pinhole.width)
         self.scratch = aligned(SET_UP_ROWS * LANES, f32)
+        self._covered = aligned(2 * self.shadow_side**2, f32, zeroed=False)
         self._cast: tuple[DrawList, bytes, np.ndarray] | None = None
 
     def colour(self, stretches: Iterable[Lit]) -> Iterator[tuple[Stretch, Iterable[np.ndarray]]]:
@@ -53,16 +54,16 @@ class Renderer:
 
     def _frames(self, lit: Lit) -> Iterator[np.ndarray]:
         stretch, light, _, items = lit
-        geometry, still_shadows = stretch.world.geometry, self.shadows(lit)
+        geometry, shadows = stretch.world.geometry, self.shadows(lit)
         surfaces, moves = new_surfaces(len(items.owner) * LANES), stretch.viewpoints.any()
         frames = zip(stretch.views, stretch.rays, stretch.viewpoints, stretch.path.times.astype(f32), strict=True)
-        moving, shadows = stretch.moving, still_shadows.copy() if stretch.moving else still_shadows
-        maps = self._maps_to_move(lit, moving, shadows, still_shadows) if moving else []
+        moving = stretch.moving
+        maps = self._maps_to_move(lit, moving, shadows) if moving else []
         for frame, (views, rays, viewpoint, time) in enumerate(frames):
-            if moving:  # the still world's shadows are not cast again
-                were, parts = moving.places[max(frame - 1, 0)], moving.pose(items, frame)
-                for target, without, sun in maps:
-                    erase(were, *sun, self.shadow_side, target.inverse_depth, without)
+            if moving:  # their shadows are drawn over the still world's, and taken out again after the frame
+                parts, cast, self._cast = moving.pose(items, frame), self._cast, None  # not reused after an interrupt
+                for target, under, sun in maps:
+                    copy_around(parts.places, *sun, self.shadow_side, under, target.inverse_depth)
                     draw(geometry, parts, *sun, f32(0), target, self.scratch, False)
                 outdate(surfaces, moving.ids)
             images = np.empty((len(views), self.samples.height, self.samples.width, 3), np.uint8)
@@ -71,6 +72,10 @@ class Renderer:
             for view, own, image in zip(views, rays, images, strict=True):
                 rasterise(geometry, items, view, self.focal, time, self.samples, self.scratch)
                 resolve(geometry, items, surfaces, light, shadows, own, viewpoint, self.samples, self.fragments, image)
+            if moving:
+                for target, under, sun in maps:
+                    copy_around(parts.places, *sun, self.shadow_side, target.inverse_depth, under)
+                self._cast = cast
             yield images.reshape(-1, self.samples.width, 3)
 
     def shadows(self, lit: Lit) -> np.ndarray:
@@ -83,10 +88,8 @@ class Renderer:
                 rasterise(lit.stretch.world.geometry, items, view, focal, f32(0), target, self.scratch)
         return self._cast[2]
 
-    def _maps_to_move(
-        self, lit: Lit, moving: Moving, maps: np.ndarray, still: np.ndarray
-    ) -> list[tuple[Target, np.ndarray, Any]]:
-        """Each shadow map that moving parts matter in, with the same map without them, and its view.
+    def _maps_to_move(self, lit: Lit, moving: Moving, maps: np.ndarray) -> list[tuple[Target, np.ndarray, Any]]:
+        """Each shadow map that moving parts matter in, with room to keep what they cover, and its view.
 
         The far one is read only beyond the near one, so it is left alone if their shadows keep well within that.
         """
@@ -95,7 +98,7 @@ class Renderer:
         blur = SHADOW_BLUR * 2 * light.far_radius / self.shadow_side
         far = (across + places[..., RADIUS]).max() + blur > light.near_radius * NEAR_MAP
         targets = [self.shadow_map._replace(inverse_depth=half) for half in maps.reshape(2, -1)[: 1 + far]]
-        return list(zip(targets, still.reshape(2, -1), lit.sun_views, strict=False))
+        return list(zip(targets, self._covered.reshape(2, -1), lit.sun_views, strict=False))
 
     def truth(self, stretch: Stretch, *, segmentation: bool = False) -> Iterator[Truth]:
         """Depth, moving parts and, if asked, class ids, for each eye of each frame. Nothing that falls is in them.
