@@ -2,6 +2,8 @@
 
 import json
 import logging
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -204,3 +206,15 @@ def test_quantiles_follow_their_distribution(law):
 def test_mistakes_are_named(overrides, message):
     with pytest.raises(InputError, match=message):
         simgen.load_config(overrides=overrides)
+
+
+def test_the_studys_square_has_its_focus_at_the_stated_angle(tmp_path):
+    study = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "warren_saunders.py"))
+    study["dotted_square"](opaque=True).export(tmp_path / "square.glb")
+    options = {"camera": TINY, "parameters.density": 0.02}
+    angles = []
+    for clip in simgen.clips(study["design"](tmp_path / "square.glb", 1), "test", overrides=options):
+        poses, (square,) = np.array(clip.info["poses"]), clip.info["movers"]
+        own = complex(*(poses[1] - poses[0])[:2, 3] * 30)
+        angles.append(np.angle((own - complex(*square["velocities"][0][:2])) / own, deg=True))
+    assert angles == pytest.approx(study["PATH_ANGLES"], abs=0.01)
