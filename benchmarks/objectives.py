@@ -36,7 +36,7 @@ COLUMNS = {
 
 def arms(epochs):
     """The semi-supervised objectives end the curriculum, and have the supervised ones beside them."""
-    found = {name: {"objective": name, "epochs": epochs} for name in OBJECTIVES}
+    found = {name: {"objective": name, "epochs": epochs} for name in OBJECTIVES if name != "camera_motion"}
     third = max(1, epochs // 3)
     start = [{"objective": name, "epochs": third} for name in ("instance_recognition", "local_aggregation")]
     for name in ("mean_teacher", "label_propagation"):

@@ -45,7 +45,7 @@ class CameraHead(nn.Module):
         self.norm = nn.LayerNorm(WIDTH)
         self.local = nn.ModuleList(_perceptron(WIDTH, 2 * WIDTH, WIDTH) for _ in range(2))
         self.cells, self.flow = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3)
-        self.parallax = nn.Sequential(nn.Linear(12, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH))
+        self.parallax = nn.Sequential(nn.Linear(15, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH))
         self.mix = nn.Sequential(EncoderLayer(), EncoderLayer(), EncoderLayer())
         self.answer = _perceptron(WIDTH, WIDTH, 6 + len(TARGETS))
 
@@ -76,13 +76,14 @@ class CameraHead(nn.Module):
             scale = ((weights * rest**2).sum((1, 2), keepdim=True) + (0.01 * pixel) ** 2).sqrt()
             rest = rest * (scale**2 + 0.1 * (rest**2).sum(2, keepdim=True)).rsqrt()
             sizes = torch.cat(torch.broadcast_tensors(error / scale, scale / pixel, 100 * pixel), 2).log() / 2
-            parallax = torch.cat([2 * rays, rest, 2 * torch.linalg.cross(rays, rest), sizes], 2)
+            turn = (omega[:, None] / scale).asinh().expand_as(rays) / 2
+            parallax = torch.cat([2 * rays, rest, 2 * torch.linalg.cross(rays, rest), sizes, turn], 2)
         pooled = self.mix(0.5 * cells + self.parallax(parallax)).mean(1)
         with torch.autocast(layer.device.type, enabled=False):
             heading, correction, angles, rates = (GAIN * self.answer(pooled.to(precise))).split([3, 3, 2, 3], 1)
             margins = torch.cat([2 * angles, 2 * rates + scale[:, 0].detach().log()], 1)
             heading = heading * ((heading**2).sum(1, keepdim=True) + 1e-8).rsqrt()
-            return Reading(rays, flow, error[..., 0], omega + 2 * scale[:, 0] * correction, heading, margins)
+            return Reading(rays, flow, error[..., 0], omega + 4 * scale[:, 0] * correction, heading, margins)
 
 
 def fit_rotation(rays: Tensor, flow: Tensor, weights: Tensor) -> Tensor:

@@ -115,6 +115,9 @@ def _pad(x: Tensor, padding: Window, value: float = 0.0) -> Tensor:
 
 
 def _stem(x: Tensor, weight: Tensor) -> Tensor:
+    if not x.is_cuda and x.shape[1] == 1:  # one channel cannot be put last, so the kernel's frames become channels
+        stacks = x[:, 0].unfold(1, weight.shape[2], 1).flatten(0, 1).contiguous().permute(0, 3, 1, 2)
+        return as_clips(F.conv2d(stacks, weight[:, 0], stride=2), x.shape[0])
     if not x.is_cuda or weight.shape[2] == 1:
         return F.conv3d(x.contiguous(memory_format=torch.channels_last_3d), weight, stride=(1, 2, 2))
     return folded_stem(x, weight)

@@ -111,7 +111,10 @@ def _member_row(array: Array) -> str:
 
 def _optics(camera: Camera) -> str:
     eyes = f" Each clip has the eyes {', '.join(camera.eye_names)}. Its labels and `poses` are the head's."
-    return _PROJECTIONS[camera.projection] + eyes * bool(camera.eyes)
+    lens = f" Each clip draws its own, from {camera.min_fov_deg or 0:g} degrees up: see `camera` and `intrinsics`."
+    effects = f" Each clip's `camera` gives its {', '.join(camera.effects)}."
+    notes = (lens, camera.min_fov_deg), (eyes, camera.eyes), (effects, camera.effects)
+    return _PROJECTIONS[camera.projection] + "".join(note for note, wanted in notes if wanted)
 
 
 def _card(manifest: Manifest) -> str:

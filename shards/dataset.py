@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 Batch = dict[str, Tensor]
 """Tensors by name. Only words that were asked for, such as "environment", are a `str` or a list of them."""
 Corpora = Location | Sequence[Location]
+LENS = "camera.fov_deg"
+"""In every item of a corpus that draws a lens for each clip."""
 
 
 class ClipDataset(torch.utils.data.Dataset[Batch]):
@@ -78,6 +80,8 @@ class ClipDataset(torch.utils.data.Dataset[Batch]):
         self.entries: dict[str, Tensor | np.ndarray] = {}
         """Every clip's value (N,) of each single number or word that was asked for."""
         self._choose([outputs] if isinstance(outputs, str) else list(outputs))
+        if self.camera.min_fov_deg:
+            self.entries[LENS] = _as_entry(self.column(LENS))
 
     def __len__(self) -> int:
         return len(self._table)

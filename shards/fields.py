@@ -61,6 +61,7 @@ ENTRIES = {
     "mover_count": ("", "Only with movers: how many are in the clip"),
     "movers_left_out": ("", "Only with movers: how many more were asked for, and found no free place in view"),
     "fps": ("1/s", "Frame rate"),
+    "camera": ("", "Only with a drawn lens or camera effects: this clip's values, by their keys in `camera`"),
     "intrinsics": ("pixels", "Only for a pinhole: the camera matrix, 3 x 3"),
     "poses": ("m", "A camera-to-world matrix, 4 x 4, for each frame"),
     "eyes": ("m", "Only with eyes: each one's own `poses`, under its name. The other entries are the head's"),

@@ -108,7 +108,8 @@ class Manifest(BaseModel):
     def _raise_format(self) -> Self:
         """A reader of format 1 rebuilds a clip's poses from its five labels, as its `export` does."""
         glides = not self.labels_are_measured and self._motion_has(roll_deg=0, roll_rate_deg=0, curvature=0)
-        first = glides and self.camera.plain and FORMAT_1_OUTPUTS.issuperset(self.config.get("outputs", ()))
+        ideal = self.camera.plain and not self.camera.effects
+        first = glides and ideal and FORMAT_1_OUTPUTS.issuperset(self.config.get("outputs", ()))
         first = first and not self.config.get("compress")
         self.format = max(self.format, FORMATS[not first or any(shard.movers for shard in self.shards)])
         return self

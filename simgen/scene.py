@@ -19,12 +19,11 @@ from simgen.movers.settings import MoverSettings, check_keys_are_used
 from simgen.render.anchor import Anchors
 from simgen.render.collisions import collides
 from simgen.render.cpu.renderer import Renderer
-from simgen.render.filming import colour_frames, film
+from simgen.render.filming import film, recorded_frames
 from simgen.render.ground import Ground
 from simgen.render.layout import FROM_NED
 from simgen.render.packing import pack
 from simgen.render.raycast import raycast
-from simgen.render.resampling import resample
 from simgen.render.shot import Shot
 from simgen.worlds.catalog import Source, find_world
 from simgen.worlds.parameters import Parameters
@@ -103,6 +102,7 @@ class Scene:
         check_outputs(outputs)
         shot = self._filled(self._shot(poses, camera, conditions, fixation))
         shot.camera.check_clip(len(shot.trajectory))
+        shot.camera.check_effects(len(shot.trajectory), outputs)
         for name in outputs:
             if len(shot.trajectory) <= FIELDS[name].fewer_frames:
                 raise InputError(f'The output "{name}" needs 2 poses or more.')
@@ -119,9 +119,8 @@ class Scene:
     ) -> Iterator[np.ndarray]:
         """The frames of `render`, one at a time, in memory that does not grow with their number. Eyes are in a row."""
         shot = self._filled(self._shot(poses, camera, conditions, fixation))
-        images = np.empty((len(shot.eyes) or 1, shot.camera.height, shot.camera.width, 3), np.uint8)
-        frames = colour_frames([shot], self._renderer(shot.camera))
-        return (np.concatenate(resample(views, shot.camera, images), axis=1) for views in frames)
+        shot.camera.check_effects(len(shot.trajectory))
+        return (np.concatenate(images, axis=1) for images in recorded_frames([shot], self._renderer(shot.camera)))
 
     def draw_spot(self, rng: np.random.Generator) -> np.ndarray:
         """A random point (north, east, down) on the part of the ground where clips are made."""
@@ -213,7 +212,7 @@ class Scene:
             raise InputError(f'camera is a table of keys, such as {{"width": 224}}, not {camera!r:.60}.')
         if not isinstance(conditions, Mapping | None):
             raise InputError(f'conditions is a table of keys, such as {{"fog": 0.5}}, not {conditions!r:.60}.')
-        camera = camera or self._camera
+        camera = (camera or self._camera).for_clip(self.seed)
         drawn = Conditions.parse(FAIR_DAY | {tidy(key): value for key, value in (conditions or {}).items()})
         points = None if fixation is None else checked_coordinates(fixation, poses[:, :3, 3])[0]
         if points is not None and (np.asarray(fixation).shape not in ((3,), (len(poses), 3)) or not camera.eyes):

@@ -28,6 +28,12 @@ class EmbeddedSimulator:
         self.scene: Scene
         self._entered: tuple[Any, int] = None, 0
 
+    def use(self, camera: Camera) -> None:
+        """Plan the next shots with a clip's own camera. Only the CPU can change its lens."""
+        if camera.lens != self.camera.lens:
+            self.painter = self.renderer = Renderer(camera)
+        self.camera, self._entered = camera, (None, 0)
+
     def enter(self, environment: Any, seed: int) -> Scene:
         if self._entered[0] is environment and self._entered[1] == seed:
             return self.scene

@@ -3,13 +3,14 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
 
+from trajectories.distributions import ZERO, Distribution, Drawn, between, stream
 from trajectories.errors import InputError, suggest
 from trajectories.projections import PROJECTIONS, Projection, ProjectionName
 from trajectories.rotations import CAMERA_TO_BODY, gaze_rotations
@@ -22,6 +23,7 @@ MAX_WIDTHS = {"fisheye": 2048, "equirectangular": 4096}  # the weights that filt
 MAX_EYES, MAX_EYE_OFFSET = 8, 2.0  # metres from the head: eyes share their level of detail and their shadow maps
 DEFAULT_FOV_DEG = {"fisheye": 180.0, "equirectangular": 360.0}
 ALL_EYES = "all"
+EFFECTS = ("exposure_time", "readout_time", "noise", "exposure_drift")
 
 
 class Eye(Settings):
@@ -74,7 +76,7 @@ class Eye(Settings):
         return ours == theirs and (self.yaw_deg + other.yaw_deg) % 360 == 0
 
 
-class Camera(Settings):
+class Camera(Drawn):
     width: int = Field(112, ge=2, le=4096, description="Pixels")
     height: int = Field(112, ge=2, le=4096, description="Pixels")
     fov_deg: float = Field(120.0, ge=1, le=360, description="Horizontal field of view")
@@ -83,6 +85,16 @@ class Camera(Settings):
     projection: ProjectionName = "pinhole"
     eyes: tuple[Eye, ...] = Field((), max_length=MAX_EYES)
     """With none, the camera is one unnamed eye at the head."""
+    min_fov_deg: float | None = Field(None, ge=1)
+    """If it is set, each clip draws its field of view, log-uniformly from this up to `fov_deg`."""
+    exposure_time: Annotated[Distribution, between(0, 10)] = ZERO
+    """Seconds for which each row gathers light, about its own time."""
+    readout_time: Annotated[Distribution, between(0, 10)] = ZERO
+    """Seconds that a rolling shutter takes from top to bottom. A frame's time is that of its middle."""
+    noise: Annotated[Distribution, between(0, 100)] = ZERO
+    """Its SD, in grey levels."""
+    exposure_drift: Annotated[Distribution, between(0, 10)] = ZERO
+    """The SD of the change of exposure in one second, in stops. It is a random walk."""
 
     @model_validator(mode="before")
     @classmethod
@@ -102,13 +114,24 @@ class Camera(Settings):
         for name, count in Counter(self.eye_names).most_common(1):
             if count > 1:
                 raise ValueError(f"{count} eyes have the name {name!r}. Give each its own")
+        if self.min_fov_deg and (self.projection != "pinhole" or self.min_fov_deg >= self.fov_deg):
+            raise ValueError(f"min_fov_deg needs a pinhole, and must be less than fov_deg ({self.fov_deg:g})")
+        for key in "exposure_time", "readout_time":
+            seconds = getattr(self, key)
+            if seconds.family in ("normal", "von_mises") or max(seconds.values) * self.fps > 1.01:
+                raise ValueError(f"{key} is in seconds, and can never be more than a frame's {1 / self.fps:.4g}")
         self.check_clip(self.frames)
         return self
 
     @model_serializer(mode="wrap")
     def _leave_out_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Format 1 has neither key."""
-        unused = {"projection": self.projection == "pinhole", "eyes": not self.eyes}
+        """Format 1 has none of these keys."""
+        unused = {
+            "projection": self.projection == "pinhole",
+            "eyes": not self.eyes,
+            "min_fov_deg": not self.min_fov_deg,
+        }
+        unused |= {key: key not in self.effects for key in EFFECTS}
         return {key: value for key, value in dump(self).items() if not unused.get(key)}
 
     def check_clip(self, frames: int) -> None:
@@ -121,8 +144,46 @@ class Camera(Settings):
 
     @property
     def plain(self) -> bool:
-        """Whether it is one unnamed pinhole."""
-        return self.projection == "pinhole" and not self.eyes
+        """Whether it is one unnamed pinhole, the same for every clip."""
+        return self.projection == "pinhole" and not self.eyes and not self.min_fov_deg
+
+    def for_clip(self, *names: int | str) -> Self:
+        """The camera of one clip, with all that this one leaves to chance drawn from the `stream` of some names."""
+        drawn: dict[str, Any] = {
+            key: Distribution("choice", (value,)) for key, value in self.draw(*names, keys=self.effects).items()
+        }
+        if self.min_fov_deg:
+            lenses = Distribution("log_uniform", (self.min_fov_deg, self.fov_deg))
+            drawn |= {"fov_deg": lenses.draw(stream(*names, "fov_deg")), "min_fov_deg": None}
+        return self.model_copy(update=drawn) if drawn else self
+
+    def settings_of(self, clip: "Camera") -> dict[str, float]:
+        """What `for_clip` chose for a clip."""
+        return ({"fov_deg": clip.fov_deg} if self.min_fov_deg else {}) | {key: clip.effect(key) for key in self.effects}
+
+    @property
+    def effects(self) -> list[str]:
+        """Those of `EFFECTS` that are on."""
+        return [key for key in EFFECTS if getattr(self, key) != ZERO]
+
+    def effect(self, key: str) -> float:
+        """An effect's value, in the camera of one clip."""
+        (value,) = getattr(self, key).values
+        return float(value)
+
+    @property
+    def takes_time(self) -> bool:
+        """Whether a frame shows more than one moment."""
+        return self.exposure_time != ZERO or self.readout_time != ZERO
+
+    def check_effects(self, frames: int, outputs: Collection[str] = ()) -> None:
+        if self.takes_time and frames < 2:
+            raise InputError("camera.exposure_time and camera.readout_time show motion, so they need 2 frames or more.")
+        if self.readout_time != ZERO and outputs:
+            raise InputError(
+                f'The output "{min(outputs)}" is of one moment, so it would not fit the rows of a rolling shutter. '
+                "Leave it out, or camera.readout_time."
+            )
 
     @property
     def lens(self) -> Projection:
@@ -138,6 +199,8 @@ class Camera(Settings):
     def intrinsics(self) -> np.ndarray:
         if self.projection != "pinhole":
             raise InputError(f"Only a pinhole has a camera matrix. This camera is {self.projection}: use its `lens`.")
+        if self.min_fov_deg:
+            raise InputError("Each clip of this camera has a lens of its own. Use the clip's `intrinsics`.")
         return np.array([[self.focal, 0, (self.width - 1) / 2], [0, self.focal, (self.height - 1) / 2], [0, 0, 1]])
 
     @property

@@ -51,6 +51,7 @@ def export_corpus(corpus: Location, out: Location, *, report: Report = lambda do
     manifest = Manifest.read(store)
     if not manifest.camera.plain:
         has = "named eyes" if manifest.camera.eyes else f"a {manifest.camera.projection} projection"
+        has = "a lens for each clip" if manifest.camera.min_fov_deg else has
         raise InputError(f"The authors' layout describes one pinhole camera, and {store} has {has}.")
     reader = ClipReader(store, manifest, manifest.shards)
     table = _read_motions(reader, manifest.camera)

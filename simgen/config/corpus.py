@@ -121,6 +121,7 @@ class Config(Settings):
             raise ValueError(f'A JPEG holds {MAX_JPEG_ROWS:,} rows (frames x height) at most. Use codec = "png".')
         if self.compress and not {"depth", "flow"} & set(self.outputs):
             raise ValueError("compress is for depth and flow, and outputs has neither. Add one, or leave compress out.")
+        self._check_camera()
         cells = cross(self.factors, self.motion, self.environments)
         if walks := [cell.motion for cell in cells if cell.motion.path == "walk"]:
             vars(self).update(environments=[fit_collision(one, walks, self.camera) for one in self.environments])
@@ -137,6 +138,15 @@ class Config(Settings):
         self._cells = [cell._replace(motion=fitted[id(cell.motion)]) for cell in cells]
         vars(self).update(motion=fitted[id(self.motion)], clips=math.ceil(self.clips / len(cells)) * len(cells))
         return self
+
+    def _check_camera(self) -> None:
+        camera = self.camera
+        camera.check_effects(camera.frames, self.outputs)
+        keys = [*camera.effects, *["min_fov_deg"] * bool(camera.min_fov_deg)]
+        if keys and any(environment.simulator != "embedded" for environment in self.environments):
+            raise ValueError(f"camera.{keys[0]} works only in embedded worlds. Leave it out.")
+        if camera.min_fov_deg and self.device != "cpu":
+            raise ValueError('A lens for each clip, as camera.min_fov_deg asks for, needs device = "cpu".')
 
     def clip_bytes(self) -> int:
         """About how much room one clip takes in a shard."""

@@ -9,6 +9,7 @@ import numpy as np
 from simgen.render.cpu.renderer import Renderer
 from simgen.render.layout import FROM_NED
 from simgen.render.resampling import resample
+from simgen.render.sensor import Images, record
 from simgen.render.shot import Lit, Shot, Stretch, cross_fade
 from trajectories.flow import RigidMotions
 from trajectories.simulator import Footage, Output
@@ -27,14 +28,27 @@ def colour_frames(shots: Sequence[Shot], painter: Painter) -> Iterator[np.ndarra
     return cross_fade(painter.colour(chain.from_iterable(shot.lit_stretches() for shot in shots)))
 
 
+def recorded_frames(shots: Sequence[Shot], painter: Painter) -> Images:
+    """Every frame of some shots in one world, as their cameras record it."""
+
+    def ideal(*some: Shot) -> Images:
+        camera = some[0].camera
+        size = len(camera.eyes) or 1, camera.height, camera.width, 3
+        return (resample(views, camera, np.empty(size, np.uint8)) for views in colour_frames(some, painter))
+
+    if any(shot.camera.effects for shot in shots):
+        return chain.from_iterable(record(shot, ideal) for shot in shots)
+    return ideal(*shots) if shots else iter(())
+
+
 def film(shots: Sequence[Shot], outputs: Container[Output], renderer: Renderer, painter: Painter) -> list[Footage]:
     """Ground truth is always drawn on the CPU, so that it does not depend on the device."""
-    frames, films = colour_frames(shots, painter), []
+    frames, films = recorded_frames(shots, painter), []
     for shot in shots:
         size = len(shot.eyes) or 1, len(shot.trajectory), shot.camera.height, shot.camera.width
         arrays, moved = {"rgb": np.empty((*size, 3), np.uint8)}, None
-        for number, views in enumerate(islice(frames, size[1])):
-            resample(views, shot.camera, arrays["rgb"][:, number])
+        for number, images in enumerate(islice(frames, size[1])):
+            arrays["rgb"][:, number] = images
         if outputs:
             arrays["depth"], arrays["segmentation"], parts = _truth(shot, size, "segmentation" in outputs, renderer)
             if shot.parts:

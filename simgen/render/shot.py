@@ -165,6 +165,18 @@ class Shot:
         shot.parts, shot.entries = parts, dict(entries)
         return shot
 
+    def at(self, times: np.ndarray) -> "Shot":
+        """The same shot at other times. Between two frames, and a little past the ends, everything moves evenly."""
+        own = self.trajectory.times
+        shot = Shot(self.world, self.camera, self.trajectory.at(times), self.conditions, self._anchor)
+        shot.eyes = {name: Trajectory(own, poses).at(times).poses for name, poses in self.eyes.items()}
+        if self.parts:
+            first = (own.searchsorted(times) - 1).clip(0, len(own) - 2)
+            share = ((times - own[first]) / np.diff(own)[first])[:, None, None]
+            before, after = self.parts.matrices[:, first], self.parts.matrices[:, first + 1]
+            shot.parts = self.parts._replace(matrices=before + share * (after - before))
+        return shot
+
     def stretches(self) -> Iterator[Stretch]:
         """Those for depth and collisions, which do not depend on the conditions."""
         return self._cut(self._travelled, None)

@@ -31,6 +31,8 @@ def panels(clip: Clip, headings: np.ndarray, camera: Camera) -> tuple[np.ndarray
     `headings` (T, 3) are the directions of travel in each frame's own axes, or 0 for none. Eyes are in a row.
     """
     count, height, width, eyes = camera.frames, camera.height, camera.width, [*map(clip.eye, clip.eye_names)] or [clip]
+    if camera.min_fov_deg:
+        camera = camera.model_copy(update={"fov_deg": clip.info["camera"]["fov_deg"], "min_fov_deg": None})
     head = np.array(clip.info["poses"])[:, :3, :3]
     clip = Clip(clip.key, {}, {name: clip.side_by_side(name) for name in eyes[0].arrays})
     shown = np.arange(0, count, -(-count // MAX_FRAMES))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from shards.clip import Clip, clip_key, describe
 from shards.manifest import SPLITS, Split
 from simgen.config.corpus import Config, ConfigSource, load_config
 from simgen.run.plan import environment_numbers, plan_jobs, world_seed
+from trajectories.camera import Camera
 from trajectories.distributions import stream
 from trajectories.errors import InputError, suggest
 from trajectories.paths.base import Draw, Motion, Placement
@@ -83,6 +84,7 @@ class _Planned(NamedTuple):
     placement: Placement
     conditions: Mapping[str, Any]
     shot: Any
+    camera: Camera
 
 
 class ClipMaker:
@@ -131,6 +133,8 @@ class ClipMaker:
         simulator, block, times = self.simulators[base.simulator], indices[0] // len(cells), config.camera.times
         environments = [cell.environments[number] for cell in cells]
         conditions = [environment.conditions.draw(config.seed, split, block) for environment in environments]
+        if (camera := config.camera.for_clip(config.seed, split, block)) is not config.camera:
+            cast(Any, simulator).use(camera)  # a configuration allows this only with the embedded simulator
         for dropped in range(MAX_MOTIONS):
             motions = [cell.motion.sample(config.seed, split, block, dropped) for cell in cells]
             places = stream(*Draw(config.seed, split, block, dropped).names, "place")
@@ -149,7 +153,8 @@ class ClipMaker:
                     made = list(zip(environments, placements, conditions, shots, strict=True))
                     names = Draw(config.seed, split, block, dropped).names
                     return [
-                        self._with_movers(_Planned(index, *made[index % len(cells)]), seed, names) for index in indices
+                        self._with_movers(_Planned(index, *made[index % len(cells)], camera), seed, names)
+                        for index in indices
                     ]
             tally.drops[base.name] += len(indices)
         raise _too_many_drops(base.name, f"{MAX_MOTIONS} motions in a row, in {base.collision.attempts:,} tries each")
@@ -163,12 +168,14 @@ class ClipMaker:
 
     def _clip(self, split: Split, planned: _Planned, footage: Footage) -> Clip:
         config, poses = self.config, planned.placement.trajectory.poses
-        info = describe(planned.placement.labels, config.camera, poses, planned.environment.name, planned.conditions)
+        info = describe(planned.placement.labels, planned.camera, poses, planned.environment.name, planned.conditions)
         info |= self._no_movers
+        if settings := config.camera.settings_of(planned.camera):
+            info["camera"] = settings
         if config.factors:
             block, cell = divmod(planned.number, len(config.cells))
             info |= {"block": block, "factors": dict(config.cells[cell].levels)}
-        arrays = footage.with_outputs(config.outputs, poses, config.camera).arrays
+        arrays = footage.with_outputs(config.outputs, poses, planned.camera).arrays
         return Clip(clip_key(split, planned.number), info | footage.info, arrays)
 
 

@@ -87,7 +87,7 @@ def test_each_stage_takes_the_keys_that_it_has():
     assert Plan(plan.table(), ()).stages == plan.stages
 
 
-@pytest.mark.parametrize("name", [*OBJECTIVES, "curriculum"])
+@pytest.mark.parametrize("name", [*(name for name in OBJECTIVES if name != "camera_motion"), "curriculum"])
 def test_a_config_that_0_1_0_wrote_starts_a_run_and_resumes_one(name, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "POLL_STEPS", 1)
     old = OLD / f"{name}.toml"

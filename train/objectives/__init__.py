@@ -1,6 +1,7 @@
 """The objectives, by the name that a configuration gives them."""
 
 from train.objectives.base import Objective
+from train.objectives.camera_motion import CameraMotion
 from train.objectives.classification import Classification
 from train.objectives.colorization import Colorization
 from train.objectives.cpc import PredictiveCoding
@@ -15,6 +16,7 @@ from train.objectives.self_motion import SelfMotion
 
 OBJECTIVES: dict[str, type[Objective]] = {
     "self_motion": SelfMotion,
+    "camera_motion": CameraMotion,
     "cpc": PredictiveCoding,
     "relative_position": RelativePosition,
     "colorization": Colorization,

@@ -16,6 +16,7 @@ from shards.images import Dataset
 from train.hardware import Ranks
 from train.objectives.parts.labels import Labels
 from train.settings import TrainSettings
+from trajectories.camera import EFFECTS
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Task:
         usual = {"backbone": self.settings.backbone, "colour": self.colour, "head": None}
         if self.init:
             usual |= {key: getattr(self.init.spec, key) for key in ("mean", "std", "lesions")}
-        model = Model(Spec(**usual | self.training.camera.model_dump() | spec))
+        camera = self.training.camera.model_dump(exclude={"min_fov_deg", *EFFECTS})
+        model = Model(Spec(**usual | camera | spec))
         if self.init:
             model.backbone.load_state_dict(self.init.backbone.state_dict())
         model.freeze(*self.settings.freeze)

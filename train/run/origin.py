@@ -32,6 +32,8 @@ class Origin:
         if self.source is None:
             return {}
         spec = self.source.spec if isinstance(self.source, Model) else weights.read(self.source)[0]
+        if spec.head == "camera":
+            return {"objective": "camera_motion"}
         return {"backbone": spec.backbone} | ({"head": spec.head, "targets": [*spec.bins]} if spec.head else {})
 
     def open(self, settings: TrainSettings) -> Model | None:

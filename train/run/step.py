@@ -114,7 +114,7 @@ class Stepper:
 
 def _repays_compiling(task: Task) -> bool:
     """On a GPU it takes about a minute, and halves the paper's step. Triton needs a C compiler for it."""
-    long = task.steps * task.settings.batch_size >= COMPILE_FROM_CLIPS and task.settings.objective == "self_motion"
+    long = task.steps * task.settings.batch_size >= COMPILE_FROM_CLIPS and task.settings.objective.endswith("_motion")
     return (
         long and task.settings.backbone in BACKBONES and task.ranks.device.type == "cuda" and bool(shutil.which("gcc"))
     )

@@ -19,9 +19,11 @@ class SameDraws(TorchFunctionMode):
 
     def __torch_function__(self, function, types, arguments=(), keywords=None):
         keywords = dict(keywords or {})
-        if function in (torch.rand, torch.randint, torch.randperm):
+        if function in (torch.rand, torch.randn, torch.randint, torch.randperm):
             device = keywords.pop("device", "cpu")
             return function(*arguments, **keywords).to(device)
+        if function is torch.randn_like:
+            return torch.randn(arguments[0].shape).to(arguments[0])
         return arguments[0] if function is torch.nn.functional.dropout else function(*arguments, **keywords)
 
 

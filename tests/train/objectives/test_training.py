@@ -32,6 +32,7 @@ QUICK = {"batch_size": 8, "device": "cpu"}  # 3 steps an epoch, of 8, 8 and 7 cl
 HALF = {"labelled": 0.5}
 BACKBONES = ["dorsalnet", "resnet18"]
 CURRICULUM = ["instance_recognition", "local_aggregation", "label_propagation", "mean_teacher"]
+PAIRS = [(name, one) for name in OBJECTIVES for one in BACKBONES if name != "camera_motion" or one == "dorsalnet"]
 
 
 def stages(*names, epochs=1):
@@ -63,8 +64,7 @@ def thin(monkeypatch):
     monkeypatch.setattr(dorsalnet.ResNet18, "widths", dict(zip(dorsalnet.ResNet18.widths, channels, strict=True)))
 
 
-@pytest.mark.parametrize("backbone", BACKBONES)
-@pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.parametrize(("name", "backbone"), PAIRS)
 def test_the_loss_falls_on_a_fixed_batch(build, name, backbone):
     objective = build(name, backbone=backbone).train()
     everything = whole_split(objective)
@@ -108,8 +108,7 @@ def test_the_loss_could_be_replayed_as_a_graph(build, monkeypatch, name):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("backbone", BACKBONES)
-@pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.parametrize(("name", "backbone"), PAIRS)
 def test_cuda_graphs_take_the_same_steps_as_plain_calls(scenes, tmp_path, monkeypatch, name, backbone):
     settings = settings_for(name, warm_up=1) | {"backbone": backbone, "device": "cuda", "epochs": 5}
     train(scenes, tmp_path / "usual", settings)
@@ -123,8 +122,7 @@ def test_cuda_graphs_take_the_same_steps_as_plain_calls(scenes, tmp_path, monkey
         assert (state(tmp_path / "graphed")["objective.bank"] - plain["objective.bank"]).norm(dim=1).max() < 0.05
 
 
-@pytest.mark.parametrize("backbone", BACKBONES)
-@pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.parametrize(("name", "backbone"), PAIRS)
 def test_resuming_is_exact(scenes, tmp_path, monkeypatch, thin, name, backbone):
     monkeypatch.setattr(loop, "POLL_STEPS", 1)
     settings = settings_for(name, warm_up=0, recluster_every=1) | {"backbone": backbone, "epochs": 2}
