@@ -47,10 +47,10 @@ def centre(net: nn.Module, x: Tensor, branch_dropout: float = 0.0, *, crop: bool
     return _cut(layer, _wanted(layer.shape[2:], whole)).squeeze(2)
 
 
-def along(net: DorsalNet, x: Tensor) -> Tensor:
+def along(net: DorsalNet, x: Tensor, *, whole: bool) -> Tensor:
     """The frames (T - 8, 32, h, w) of `layer5` that meet no padding in time, for one clip and an unchanged network."""
-    frames, height, width = _last_size(x)
-    return _cropped(net, x, [(FRAMES // 2, frames - FRAMES // 2), (0, height), (0, width)])[0].transpose(0, 1)
+    _, *sides = _wanted(_last_size(x), whole)
+    return _cropped(net, x, [(FRAMES // 2, x.shape[2] - FRAMES // 2), *sides])[0].transpose(0, 1)
 
 
 def _last_size(x: Tensor) -> tuple[int, int, int]:

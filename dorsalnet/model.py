@@ -249,10 +249,14 @@ class Model(nn.Module):
         clip = self._checked(video[None])
         if clip.shape[1] < self.frames:
             raise InputError(f"The model reads {self.frames} frames at once, and this video has {clip.shape[1]}.")
-        shared = self.spec.head == "camera" and self.frames == self.backbone.reach and not self.training
-        if shared and not hooked(self) and unchanged(self.backbone):  # each frame's layers serve all its windows
-            assert self.head is not None
-            layer = along(cast(DorsalNet, self.backbone), self._pyramid(clip))
+        shared = self.spec.backbone == "dorsalnet" and self.frames >= DorsalNet.reach and not self.training
+        if shared and self.head is not None and not hooked(self) and unchanged(self.backbone):
+            # Each frame's layers serve all of its windows.
+            net, unread = cast(DorsalNet, self.backbone), self.frames - DorsalNet.reach
+            clip = clip[:, (unread + 1) // 2 : clip.shape[1] - unread // 2]
+            if self.spec.head != "camera":
+                return self.intervals(self.head(along(net, self.normalise(clip), whole=False)))
+            layer = along(net, self._pyramid(clip), whole=True)
             return self.intervals(self.head(layer, self._lenses(layer)))
         windows = clip[0].unfold(0, self.frames, 1).movedim(4, 1)
         return self.intervals(torch.cat([self(some) for some in windows.split(WINDOWS_AT_ONCE)]))

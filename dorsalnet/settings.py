@@ -14,7 +14,10 @@ class Checked(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         try:
             super().__init__(**values)
         except ValidationError as error:
-            problems = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+            problems = (
+                f"{'.'.join(map(str, one['loc']))}: {one['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+                for one in error.errors()
+            )
             raise InputError(f"{type(self).__name__}: {'; '.join(problems)}.") from None
 
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]  # so that `model_validate` does not call it

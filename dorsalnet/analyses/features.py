@@ -9,6 +9,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -17,12 +18,14 @@ import scipy.io
 import torch
 from torch import Tensor, nn
 
-from dorsalnet.analyses.frames import check_size
+from dorsalnet.analyses.frames import check_size, fitter
 from dorsalnet.analyses.physiology.electrode import centre
 from dorsalnet.analyses.pooling import grid_mean
 from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject
 from dorsalnet.analyses.video import open_video, resample
+from dorsalnet.lens import Lens
+from dorsalnet.reprojection import View
 from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -46,17 +49,21 @@ def save_features(
     bin_seconds: float | None = None,
     size: tuple[int, int] | None = None,
     fps: float | None = None,
+    lens: Lens | None = None,
 ) -> dict[str, tuple[int, ...]]:
     """Write each layer's response over time to a .npz, .h5 or .mat file, and return the shapes of its arrays.
 
     `pool` is "mean" or "centre" for (time, channels), or "none" or the side of a grid for (time, channels, y, x).
     There is a row for each frame at the model's rate, or the mean of each `bin_seconds`; `time` is when it starts.
-    `size` (height, width) replaces the model's, and `fps` the video's own rate.
+    `size` (height, width) replaces the model's, and `fps` the video's own rate. With the video's `lens`, frames are
+    reprojected to the model's angular scale, and `size` shows more or less of them.
     """
     subject, readout, out = Subject(model, layers), _readout(pool), Path(out).expanduser()
     source = Path(video).expanduser() if isinstance(video, str | os.PathLike) else np.asarray(video)
     subject.size = size or subject.size
     check_size(subject.size)
+    own = View.of(model)
+    fit = fitter(replace(own, height=subject.size[0], width=subject.size[1]).with_focal(own.focal), lens)
     _check_destination(out, source)
     if bin_seconds is not None and not 1 <= round(bin_seconds * subject.fps, 6) < math.inf:
         raise InputError(f"A bin must last at least one frame, which is {1 / subject.fps:.4g} s, not {bin_seconds} s.")
@@ -71,12 +78,12 @@ def save_features(
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with (
-        open_video(source, subject.size, fps, subject.fps) as opened,
+        open_video(source, fps, subject.fps) as opened,
         tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as folder,
         h5py.File(spool := Path(folder, "spool.h5"), "w", track_order=True, rdcc_nbytes=0) as file,
     ):
         expected = opened.seconds * subject.fps
-        frames = steps(resample(opened.frames, subject.fps), "Features", expected)
+        frames = steps(resample(opened.fitted(fit), subject.fps), "Features", expected)
         for rows in _binned(_responses(subject, frames, readout), frames_a_row):
             if not len(file):
                 _check_room(out, [values[0].nbytes * expected / frames_a_row for values in rows.values()])

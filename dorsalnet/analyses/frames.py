@@ -1,15 +1,21 @@
 """Checking a user's frames, and bringing them to a model's size."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import cv2
 import numpy as np
 
+from dorsalnet.lens import Lens, check_lens
+from dorsalnet.reprojection import View, reproject
 from trajectories.errors import InputError
 
 MAX_PIXELS = 500_000  # in a frame of a model's input
 SCAN_PIXELS = 2**24
+
+Fitter = Callable[[np.ndarray, float], np.ndarray]
+"""Takes a frame and the width of its pixels over their height, and gives float (height, width, 3)."""
 
 
 def check_frames(
@@ -42,6 +48,14 @@ def check_size(size: tuple[int, int]) -> None:
         raise InputError(f"A size is a height and a width in whole pixels, not {size!r}.")
     if min(size) < 8 or math.prod(size) > MAX_PIXELS:
         raise InputError(f"The input would be {size[1]}x{size[0]}. It must be from 8x8 up to {MAX_PIXELS:,} pixels.")
+
+
+def fitter(view: View, lens: Lens | None) -> Fitter:
+    """Frames are reprojected to the view if their lens is known, and otherwise only cropped and resized."""
+    if lens is None:
+        return lambda frame, aspect: fit_frame(frame, (view.height, view.width), aspect)
+    check_lens(lens)
+    return lambda frame, aspect: reproject(frame, lens, view, aspect)
 
 
 def fit_frame(frame: np.ndarray, size: tuple[int, int], aspect: float = 1.0) -> np.ndarray:

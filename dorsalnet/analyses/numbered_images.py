@@ -3,7 +3,7 @@
 import fnmatch
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import cv2
@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm")
 PLACEHOLDER = r"%\d*d"
 NUMBERS = (r"\d+(?=\D*$)", r"\d+\.\d+(?=\D*$)")  # the last in a name: a count, or else a time in seconds
+TIMES = {r"\d+\.\d+": 1, r"1\d{12}": 1e3, r"1\d{15}": 1e6, r"1\d{18}": 1e9}  # and their units in a second
 
 
 def is_sequence(path: Path) -> bool:
@@ -44,20 +45,29 @@ def find_images(path: Path) -> dict[int, Path]:
         after = files[steps.argmax()]
         if missing > len(files):
             raise InputError(f"The images' numbers jump after {after}, so they are not the frames of one video.")
-        log.warning("Frames missing from the numbering, as after %s: %d. They are blended in.", after, missing)
+        log.warning("Frames missing from the numbering, as after %s: %d. Later ones keep their times.", after, missing)
     return dict(zip([0, *steps.cumsum().astype(int).tolist()], files, strict=True))
 
 
-def read_images(files: dict[int, Path]) -> Iterator[tuple[int, np.ndarray]]:
-    """Each frame's place and its RGB pixels, turned as its EXIF data says."""
+def named_times(files: Iterable[Path]) -> np.ndarray | None:
+    """Each image's time in seconds, if that is its whole name: with a decimal point, or as a Unix time."""
+    names = [file.stem for file in files]
+    for pattern, per_second in TIMES.items():
+        if all(re.fullmatch(pattern, name) for name in names):
+            return np.array(names, float) / per_second
+    return None
+
+
+def read_images(files: Iterable[Path]) -> Iterator[np.ndarray]:
+    """Each frame's RGB pixels, turned as its EXIF data says."""
     shape = None
-    for place, file in files.items():
+    for file in files:
         data = np.fromfile(file, np.uint8)
         if not data.size or (pixels := cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)) is None:
             raise InputError(f"{file} is not an image that can be decoded.")
         if pixels.shape != (shape := shape or pixels.shape):
             raise InputError(f"{file} is {pixels.shape[1]}x{pixels.shape[0]}, but the first is {shape[1]}x{shape[0]}.")
-        yield place, pixels
+        yield pixels
 
 
 def _numbers(files: list[Path]) -> list[float]:

@@ -1,4 +1,4 @@
-"""Reading a video file, numbered images or an array of frames at a model's size and rate, one frame at a time."""
+"""Reading a video file, numbered images or an array of frames one frame at a time."""
 
 import itertools
 import logging
@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dorsalnet.analyses.arrays import SUFFIXES, open_arrays, scalar
-from dorsalnet.analyses.frames import check_frames, fit_frame
-from dorsalnet.analyses.numbered_images import find_images, is_sequence, read_images
+from dorsalnet.analyses.frames import Fitter, check_frames
+from dorsalnet.analyses.numbered_images import find_images, is_sequence, named_times, read_images
 from dorsalnet.analyses.video_file import VideoFile
 from trajectories.errors import InputError
 
@@ -23,44 +23,60 @@ BLOCK_PIXELS = 2**24
 Timed = Iterator[tuple[float, np.ndarray]]  # seconds from the first frame, and the frame
 
 
+class Frame(NamedTuple):
+    seconds: float  # from the first frame
+    pixels: np.ndarray  # grey or RGB, as a player would show them
+    aspect: float = 1.0  # the width of a pixel over its height
+
+
 @dataclass(frozen=True)
 class Video:
-    frames: Timed
-    seconds: float  # an estimate, from a video file's header
+    frames: Iterator[Frame]
+    seconds: float  # this and `count` are estimates, from a video file's header
+    count: float
+    start: float | None = None  # the time of the first frame, if images are named by their times
+
+    def fitted(self, fit: Fitter) -> Timed:
+        return ((seconds, fit(pixels, aspect)) for seconds, pixels, aspect in self.frames)
 
 
 @contextmanager
-def open_video(
-    source: Path | np.ndarray, size: tuple[int, int], fps: float | None, usual_fps: float
-) -> Iterator[Video]:
-    """Frames of `size`. `fps` overrides the source's own rate, and `usual_fps` serves for a source that has none."""
+def open_video(source: Path | np.ndarray, fps: float | None, usual_fps: float | None = None) -> Iterator[Video]:
+    """`fps` overrides the source's own rate. A source that has none is refused, unless there is a `usual_fps`."""
     if fps is not None and not 0.01 <= fps <= 100_000:
         raise InputError(f"A frame rate must be between 0.01 and 100,000, not {fps}.")
 
     def chosen_rate(stated: float | None) -> float:
-        if fps is None and stated is None:
+        if (rate := fps or stated) is not None:
+            return rate
+        name = "The array" if isinstance(source, np.ndarray) else source
+        if usual_fps is None:
+            raise InputError(f"{name} states no frame rate, and rates of motion depend on it. Give it with --fps.")
+        if not isinstance(source, np.ndarray):
             log.warning("%s states no frame rate, so it is taken to be %g. Set another with --fps.", source, usual_fps)
-        return fps or (usual_fps if stated is None else stated)
+        return usual_fps
 
     if isinstance(source, np.ndarray):
-        yield _from_array(source, "The array", size, fps or usual_fps)
+        yield _from_array(source, "The array", chosen_rate(None))
     elif is_sequence(source):
-        files, rate = find_images(source), chosen_rate(None)
-        frames = ((place / rate, fit_frame(pixels, size)) for place, pixels in read_images(files))
-        yield Video(frames, (max(files) + 1) / rate)
+        files = find_images(source)
+        stamps = named_times(files.values())
+        times = np.array([*files]) / chosen_rate(None) if fps or stamps is None else stamps - stamps[0]
+        start = None if stamps is None else float(stamps[0])
+        frames = map(Frame, times.tolist(), read_images(files.values()))
+        yield Video(frames, times[-1] * (1 + 1 / max(1, max(files))), len(files), start)
     elif source.suffix.lower() in SUFFIXES:
         with open_arrays(source) as arrays:
             movies = ["movie"] if "movie" in arrays else [name for name in arrays if len(arrays[name].shape) > 2]
             if len(movies) != 1:
                 raise InputError(f"{source} holds {', '.join(arrays) or 'nothing'}. Name the frames `movie`.")
             rate = chosen_rate(scalar(arrays, "fps") if "fps" in arrays and not fps else None)
-            yield _from_array(arrays[movies[0]], str(source), size, rate)
+            yield _from_array(arrays[movies[0]], str(source), rate)
     elif source.is_file():
         with VideoFile(source) as file:
             rate = chosen_rate(file.fps)
-            decoded = file.frames(rate, stamped=fps is None)
-            frames = ((seconds, fit_frame(pixels, size, aspect)) for seconds, pixels, aspect in decoded)
-            yield Video(frames, file.seconds * (file.fps or rate) / rate)
+            decoded = itertools.starmap(Frame, file.frames(rate, stamped=fps is None))
+            yield Video(decoded, (count := file.seconds * (file.fps or rate)) / rate, count)
     else:
         raise InputError(f"There is no file {source}.")
 
@@ -79,10 +95,10 @@ def resample(frames: Iterable[tuple[float, np.ndarray]], fps: float) -> Iterator
         earlier, before = now, frame
 
 
-def _from_array(movie: Any, name: str, size: tuple[int, int], fps: float) -> Video:
+def _from_array(movie: Any, name: str, fps: float) -> Video:
     check_frames(movie, name)
     if fps <= 0:
         raise InputError(f"The frame rate of {name} must be above 0, not {fps:g}.")
     step = max(1, BLOCK_PIXELS // int(np.prod(movie.shape[1:])))
     frames = itertools.chain.from_iterable(movie[start : start + step] for start in range(0, len(movie), step))
-    return Video(((index / fps, fit_frame(frame, size)) for index, frame in enumerate(frames)), len(movie) / fps)
+    return Video((Frame(index / fps, frame) for index, frame in enumerate(frames)), len(movie) / fps, len(movie))

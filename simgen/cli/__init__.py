@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 
-from simgen.cli import airsim, analyses, corpora, film, reports, training  # noqa: F401  (each adds its commands)
+from simgen.cli import airsim, analyses, corpora, film, footage, reports, training  # noqa: F401  (each adds its commands)
 from simgen.cli.app import app
 
 

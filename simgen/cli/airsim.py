@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 import typer
 
 from simgen.cli.app import Corpus, app
-from simgen.cli.running import progress, resumable
+from simgen.cli.running import progress
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -38,24 +38,6 @@ def serve(
     with open_server(settings, port=port, world=world, seed=seed) as server, suppress(KeyboardInterrupt):
         print("Serving AirSim's protocol at {}:{}".format(*server.server_address), flush=True)
         server.serve_forever()
-
-
-@app.command("import")
-def import_(
-    source: Annotated[Path, typer.Argument(metavar="SRC", help="An HDF5 file, or a folder with some below it.")],
-    out: Annotated[str, typer.Argument(metavar="OUT", help="The corpus to make or finish.")],
-    long: Annotated[bool, typer.Option("--long", help="Take the 40 frames of /videos, not the middle 10.")] = False,
-    codec: Annotated[str, typer.Option(metavar="NAME", help="png, jpg or npy.")] = "png",
-    shard_size: Annotated[int, typer.Option(metavar="N", help="Clips in a shard.")] = 256,
-) -> None:
-    """Make a corpus from the DorsalNet authors' HDF5 files."""
-    from shards.hdf5 import import_corpus
-
-    with resumable(), progress() as report:
-        made = import_corpus(
-            source, out, long=long, codec=cast(Any, codec.strip().lower()), shard_size=shard_size, report=report
-        )
-    print(f"{made.clips:,} clips in {len(made.shards):,} shards at {out}")
 
 
 @app.command()

@@ -1,19 +1,16 @@
 """Commands that measure a network."""
 
 import logging
-import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from simgen.cli import lens
 from simgen.cli.app import MODELS, Assignments, ConfigFile, Device, EyeName, ModelName, app
-from simgen.cli.running import import_train
+from simgen.cli.running import open_on_device, prepare_analysis
 from trajectories.errors import InputError
-
-if TYPE_CHECKING:
-    from torch import nn
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +46,7 @@ def probe(
 
     Change the stimuli with, for example, --set directions=24 or --set 'wavelengths=[4, 8, 16]'.
     """
-    _prepare()
+    prepare_analysis()
     from dorsalnet import analyses
     from dorsalnet.analyses.subject import Subject, layers_by_model
     from simgen.config.overrides import overlay, parse_assignments, read_toml
@@ -65,7 +62,7 @@ def probe(
     table = overlay(table, {"reverse_correlation_clips": 20_000} if reverse_correlation else {})
     table = overlay(table, {"optimal_steps": 512} if optimal_stimuli else {})
     settings = Checked.parse(overlay(table, parse_assignments(assignments or [])))
-    networks, datasets = {model: _open(model, device) for model in models}, {}
+    networks, datasets = {model: open_on_device(model, device) for model in models}, {}
     if corpus:
         from shards.images import open_clips
 
@@ -111,17 +108,22 @@ def features(
     fps: Annotated[
         float | None, typer.Option(metavar="RATE", help="VIDEO's frame rate, if it states none or a wrong one.")
     ] = None,
+    fov: lens.Fov = None,
+    intrinsics: lens.Intrinsics = None,
+    distortion: lens.Distortion = None,
+    projection: lens.Projection = None,
+    calibrated_size: lens.CalibratedSize = None,
     device: Device = "auto",
 ) -> None:
     """Save a model's layers for each frame of a video."""
-    _prepare()
+    prepare_analysis()
     from dorsalnet.analyses import save_features
 
     sides = re.fullmatch(r"(\d+) *x *(\d+)", (size or "").strip().lower())
     if size and not sides:
         raise InputError(f"--size takes a width and a height, such as 200x112, not {size!r}.")
     shapes = save_features(
-        _open(model, device),
+        open_on_device(model, device),
         video,
         out,
         layers=_names(layers),
@@ -129,6 +131,7 @@ def features(
         bin_seconds=bin_seconds,
         size=(int(sides[2]), int(sides[1])) if sides else None,
         fps=fps,
+        lens=lens.parse(fov, intrinsics, distortion, projection, calibrated_size),
     )
     for name, shape in shapes.items():
         print(f"{name}: {' x '.join(map(str, shape))}")
@@ -169,44 +172,38 @@ def align(
     window: Annotated[
         str | None, typer.Option(metavar="START,STOP", help="In NWB, when to count spikes, in seconds from each onset.")
     ] = None,
+    fov: lens.Fov = None,
+    intrinsics: lens.Intrinsics = None,
+    distortion: lens.Distortion = None,
+    projection: lens.Projection = None,
+    calibrated_size: lens.CalibratedSize = None,
     device: Device = "auto",
 ) -> None:
     """Predict recorded neurons from each layer of some models.
 
     --array and --axes are repeatable. With them, a lab's file needs no converting.
     """
-    _prepare()
+    prepare_analysis()
     from dorsalnet import analyses
     from simgen.reports import folder
     from simgen.reports.alignment import NEURONS_FILE, write_alignment
 
-    networks = {model: _open(model, device) for model in models}
+    networks = {model: open_on_device(model, device) for model in models}
+    optics = lens.parse(fov, intrinsics, distortion, projection, calibrated_size)
     lists = {"lags": lags, "pixel_range": pixel_range, "window": window}
     layout: dict[str, Any] = {"arrays": _by_role("--array", arrays), "axes": _by_role("--axes", axes)}
     layout |= {"fps": fps, "delay": delay, "interval": interval}
     layout |= {name: _names([text]) for name, text in lists.items() if text is not None}
     with analyses.open_recordings(recordings, **layout) as sessions:
         folder.claim(out, "align", NEURONS_FILE)
-        results = analyses.compare(networks, sessions, fit=fit, layers=_names(layers), scales=scales or [1])
+        results = analyses.compare(
+            networks, sessions, fit=fit, layers=_names(layers), scales=scales or [1], lens=optics
+        )
     write_alignment(results, out, str(recordings))
 
     keys = ["best_layer", "score", "sem", "r", "neurons"]
     _print_table(["model", *keys], [[name, *map(result.summary().get, keys)] for name, result in results.items()])
     log.info("Report: %s", out / folder.REPORT)
-
-
-def _prepare() -> None:
-    """To be called before torch is imported, which is when OpenMP reads its settings."""
-    # Threads that spin between many small operations take several times as long if any other program is running.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    import_train()
-
-
-def _open(model: str, device: str) -> "nn.Module":
-    from dorsalnet.analyses import open_model
-    from train.hardware import pick_device
-
-    return open_model(model).to(pick_device(device.strip().lower()))
 
 
 def _names(layers: list[str] | None) -> list[str]:

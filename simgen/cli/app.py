@@ -8,7 +8,7 @@ from typer.core import TyperGroup
 
 SECTIONS = {
     "Make a corpus": ("generate", "preview", "render", "init", "inspect", "verify"),
-    "Train and measure a model": ("train", "evaluate", "probe", "features", "align", "consistency"),
+    "Train and measure a model": ("train", "evaluate", "predict", "probe", "features", "align", "consistency"),
     "Work with other tools": ("import", "export", "serve"),
 }
 

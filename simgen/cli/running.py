@@ -2,15 +2,20 @@
 
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
 from simgen.cli.allocator import keep_freed_memory
 from trajectories.errors import require_extra
+
+if TYPE_CHECKING:
+    from torch import nn
 
 INTERRUPTED = 130
 TRAIN_EXTRA = ("torch", "safetensors", "sklearn", "tensorboard")
@@ -27,6 +32,20 @@ def import_train() -> None:
     importlib.import_module("torch")
     keep_freed_memory()
     gc.freeze()  # spares the exit a search of torch's objects. Later, it would keep users' files from being flushed
+
+
+def prepare_analysis() -> None:
+    """To be called before torch is imported, which is when OpenMP reads its settings."""
+    # Threads that spin between many small operations take several times as long if any other program is running.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    import_train()
+
+
+def open_on_device(model: str, device: str) -> "nn.Module":
+    from dorsalnet.analyses import open_model
+    from train.hardware import pick_device
+
+    return open_model(model).to(pick_device(device.strip().lower()))
 
 
 @contextmanager

@@ -45,7 +45,7 @@ def test_an_eye_is_never_guessed(eyed, corpus, tmp_path):
     with pytest.raises(InputError, match="no named eyes"):
         train(corpus, tmp_path / "run", QUICK | {"eye": "left"})
     notes = " ".join(evaluate("dorsalnet", eyed, eye="left").notes)
-    assert "projection is fisheye" in notes and "look another way" in notes
+    assert "fisheye of" in notes and "look another way" in notes
 
 
 @pytest.mark.parametrize(("eye", "names"), [("right", ("right",)), ("all", ("left", "right"))])

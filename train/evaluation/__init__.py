@@ -1,9 +1,6 @@
 """A model's errors on a split of a corpus, in physical units."""
 
 import logging
-import math
-from collections.abc import Iterable
-from typing import Any
 
 import torch
 
@@ -11,28 +8,20 @@ from dorsalnet import Model
 from dorsalnet.analyses.baselines import open_model
 from dorsalnet.analyses.subject import evaluating, on_device
 from dorsalnet.bins import HEADINGS
-from dorsalnet.centre import FRAMES
 from shards.images import open_clips
 from shards.store import Location
 from train.evaluation.features import each_once
 from train.evaluation.scores import Evaluation
+from train.evaluation.showing import caveats, run
 from train.evaluation.source import Source
 from train.hardware import pick_device
 from train.metrics import cross_entropy
 from train.progress import Watcher
 from train.targets import add_targets
-from trajectories.camera import Camera
 from trajectories.errors import InputError
 from trajectories.labels import AT_REST
 
 log = logging.getLogger(__name__)
-
-CAMERA_WORDS = {
-    "fov_deg": "field of view (degrees)",
-    "fps": "frame rate",
-    "width": "width",
-    "height": "height",
-}
 
 
 def evaluate(
@@ -57,15 +46,16 @@ def evaluate(
     scores = torch.empty(len(dataset), 2, len(bins), device=place)
     with torch.no_grad(), evaluating(model):
         for batch in batches:
-            logits = model(batch["rgb"])
-            estimates = torch.stack(list(model.decode(logits).values()), 1)
-            losses = cross_entropy(model.logits(logits), bins, model.switch_convention(batch))
+            outputs, gains = run(model, camera, batch)
+            estimates = torch.stack([gains[name] * one for name, one in model.decode(outputs).items()], 1)
+            labels = {name: batch[name] / gain for name, gain in gains.items()}
+            losses = cross_entropy(model.logits(outputs), bins, model.switch_convention(labels))
             scores[batch["index"]] = torch.stack([estimates, losses], 1)
             if watch:
                 watch(batches.clips_done, len(dataset), "")
     notes = caveats(model, camera)
     for name in bins:
-        if outside := int((~bins[name].holds(dataset.labels[name])).sum()):
+        if outside := int((~bins[name].holds(dataset.labels[name] / gains[name])).sum()):
             notes.append(
                 f"{outside:,} clips have a {name} beyond what the model can answer. They count in MAE and r, and are "
                 "left out of cross-entropy."
@@ -78,30 +68,3 @@ def evaluate(
     return Evaluation(
         dataset.labels, next(by_target), next(by_target), bins, dataset.environments, dataset.split, notes, source
     )
-
-
-def caveats(model: Model, camera: Camera) -> list[str]:
-    """What makes a corpus's labels mean something else than the model's answers."""
-    notes = [
-        f"The corpus's {words} is {getattr(camera, key):g}, but the model was trained at {getattr(model, key):g}. "
-        "The same motion then moves the image differently, so expect biased estimates."
-        for key, words in CAMERA_WORDS.items()
-        if not math.isclose(getattr(camera, key), getattr(model, key), rel_tol=1e-4)
-    ]
-    if camera.projection != model.projection:
-        notes.append(
-            f"The corpus's projection is {camera.projection}, but the model was trained on {model.projection} images. "
-            "Expect biased estimates."
-        )
-    if _directions(camera.eyes) != _directions(model.spec.eyes):
-        notes.append(
-            "These eyes look another way, from the head, than those that the model was trained on. Labels belong to "
-            "the head, so expect wrong headings and rotations."
-        )
-    if camera.frames != model.frames and min(camera.frames, model.frames) < FRAMES:
-        notes.append(f"The corpus's clips have {camera.frames} frames, but the model was trained on {model.frames}.")
-    return notes
-
-
-def _directions(eyes: Iterable[Any]) -> list[tuple[float, float]]:
-    return [(eye.yaw_deg, eye.pitch_deg) for eye in eyes] or [(0, 0)]

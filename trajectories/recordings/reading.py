@@ -50,6 +50,12 @@ def read_content(path: Path) -> bytes:
 def parse_recording(name: str, content: bytes, settings: RecordingSettings) -> list[Trajectory]:
     table = Table(name, content)
     layout = find_layout(table, settings)
+    stretches = read_stretches(table, layout)
+    check_posture(name, layout, stretches)
+    return stretches
+
+
+def read_stretches(table: Table, layout: Layout) -> list[Trajectory]:
     lines, values, vehicles = table.read(layout.places, layout.vehicle)
     rows = _Rows(table, layout, lines, values)
     if len(lines) < 2:
@@ -61,9 +67,8 @@ def parse_recording(name: str, content: bytes, settings: RecordingSettings) -> l
         stretches += _Rows(table, layout, lines[vehicles == vehicle], values[vehicles == vehicle]).stretches()
     if not stretches:
         raise InputError(
-            f"{name} has no 2 rows without a gap between them. Check its times and motion.recording.max_gap."
+            f"{table.name} has no 2 rows without a gap between them. Check its times and motion.recording.max_gap."
         )
-    _check_posture(name, layout, stretches)
     return stretches
 
 
@@ -191,7 +196,7 @@ def _jumps(metres: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     return (metres > JUMP_METRES) & (speeds > JUMP_SPEED + JUMP_RATIO * median_filter(speeds, 5, mode="mirror"))
 
 
-def _check_posture(name: str, layout: Layout, stretches: list[Trajectory]) -> None:
+def check_posture(name: str, layout: Layout, stretches: list[Trajectory]) -> None:
     """Many programs write TUM's or KITTI's columns with other axes, and Aria's device frame varies by model."""
     doubts = sorted({"up" if key == "up" else "axes" for key in layout.assumed & {"axes", "mounting", "up"}})
     if layout.format == "airsim" or not doubts:

@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.frames import check_size
 from dorsalnet.analyses.progress import steps
 from dorsalnet.analyses.subject import Subject, layers_by_model
+from dorsalnet.lens import Lens
 from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -105,13 +106,18 @@ def align(
     fit: str = "ridge",
     layers: Iterable[str] | None = None,
     scale: float = 1.0,
+    lens: Lens | None = None,
 ) -> Alignment:
-    """Fit every neuron from every layer by "ridge", "boosting" or "factorised", at `scale` times the model's size."""
+    """Fit every neuron from every layer by "ridge", "boosting" or "factorised", at `scale` times the model's size.
+
+    With a `lens`, the stimulus is shown at its true angular size, on grey.
+    """
     sessions = list(recordings) if isinstance(recordings, Iterable) else [recordings]
     if (fit := fit.strip().lower().replace("factorized", "factorised")) not in FITS:
         raise InputError(f"There is no fit {fit!r}. Choose from: {', '.join(FITS)}.")
     if not sessions or not all(isinstance(session, Recordings) for session in sessions):
         raise InputError("Give one or more `Recordings`. `open_recordings` reads them from a file.")
+    sessions = [replace(session, lens=lens or session.lens) for session in sessions]
     subject = Subject(model, layers)
     subject.size = _scaled(subject.size, scale)
     for fps in {session.fps for session in sessions if session.fps and abs(session.fps / subject.fps - 1) > 0.05}:
@@ -169,6 +175,7 @@ def compare(
     fit: str = "ridge",
     layers: Iterable[str] | None = None,
     scales: Iterable[float] = (1,),
+    lens: Lens | None = None,
 ) -> dict[str, Alignment]:
     """`align` each model at each scale. A model that has none of the `layers` is fitted from all of its own."""
     subjects, scales = {name: Subject(model) for name, model in models.items()}, list(scales)
@@ -179,7 +186,7 @@ def compare(
     for (name, subject), scale in itertools.product(subjects.items(), scales):
         label = name if scale == 1 else f"{name} x{scale:g}"
         log.info("Aligning %s", label)
-        results[label] = align(subject.model, recordings, fit=fit, layers=own[name], scale=scale)
+        results[label] = align(subject.model, recordings, fit=fit, layers=own[name], scale=scale, lens=lens)
     return results
 
 

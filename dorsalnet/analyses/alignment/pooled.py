@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import TypeGuard, cast
 
 import numpy as np
@@ -20,6 +21,7 @@ from dorsalnet.analyses.subject import Subject, evaluating, finite_array
 from dorsalnet.changes import hooked, original, unchanged
 from dorsalnet.model import Model
 from dorsalnet.network import LAYERS, DorsalNet
+from dorsalnet.reprojection import View
 from trajectories.errors import InputError
 
 MAX_NUMBERS = 2**32  # samples times features of one layer, which is held in memory while it is fitted
@@ -33,7 +35,9 @@ def pooled_features(subject: Subject, recordings: Recordings) -> Iterator[dict[s
 
     For slow responses, the lags take the place of the 4 times.
     """
-    first, lagged = recordings.clips(slice(1), subject.size), recordings.lagged
+    view = replace(View.of(subject.model), height=subject.size[0], width=subject.size[1])
+    shown, places = recordings.shown(slice(1), view)
+    first, lagged = shown[places], recordings.lagged
     shapes = {}
     for name, rows in subject.read(first if lagged is None else first[0, :1], coarse_grid).items():
         _, channels, times, *grid = rows.shape
@@ -47,7 +51,7 @@ def pooled_features(subject: Subject, recordings: Recordings) -> Iterator[dict[s
         }
         for start in steps(range(0, len(recordings.windows), step), "Features"):
             batch = slice(start, start + step)
-            shown, places = recordings.shown(batch, subject.size)
+            shown, places = recordings.shown(batch, view)
             if lagged is None:
                 for name, rows in _read(subject, shown, places).items():
                     features[name][batch] = rows

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from dorsalnet.analyses.alignment.axes import Axes, by_repeat
-from dorsalnet.analyses.frames import check_frames, fit_frame
+from dorsalnet.analyses.frames import check_frames, fitter
 from dorsalnet.analyses.subject import CONTRAST, GREY
+from dorsalnet.lens import Lens
+from dorsalnet.reprojection import View
 from trajectories.errors import InputError
 
 WINDOW = 10  # frames
@@ -40,6 +42,8 @@ class Recordings:
     still: bool = False  # whether each trial is one image, which is shown for 10 frames
     lagged: np.ndarray | None = None
     """For slow responses, each sample's intervals (samples, lags). `windows` is then (intervals, clips, 10)."""
+    lens: Lens | None = None
+    """What the stimulus spans in the subject's eye. Without it, the stimulus fills the model's input."""
 
     def __post_init__(self) -> None:
         neurons = self.responses.shape[2]
@@ -164,18 +168,18 @@ class Recordings:
 
     def clips(self, samples: slice, size: tuple[int, int]) -> np.ndarray:
         """Some samples as a model takes them: float RGB (samples, T, height, width, 3)."""
-        shown, places = self.shown(samples, size)
+        shown, places = self.shown(samples, View(*size, fov_deg=120))
         return shown[places]
 
-    def shown(self, samples: slice, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    def shown(self, samples: slice, view: View) -> tuple[np.ndarray, np.ndarray]:
         """The distinct frames or trials of some samples, as a model takes them, and each sample's indices into them."""
         needed, places = np.unique(self.windows[samples], return_inverse=True)
-        stored = self.frames[needed]
+        stored, (grey, step) = self.frames[needed], self.levels
+        fit = fitter(replace(view, fill=grey), self.lens)
         if self.windows.ndim == 1 and not self.still:
-            fitted = np.array([[fit_frame(frame, size) for frame in trial] for trial in stored])
+            fitted = np.array([[fit(frame, 1) for frame in trial] for trial in stored])
         else:
-            fitted = np.array([fit_frame(frame, size) for frame in stored])
-        grey, step = self.levels
+            fitted = np.array([fit(frame, 1) for frame in stored])
         fitted = GREY + (fitted - grey) * (CONTRAST / step)
         return fitted[:, None].repeat(WINDOW, 1) if self.still else fitted, places
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from dorsalnet.analyses.frames import fit_frame
 from dorsalnet.analyses.video import open_video
 from trajectories.errors import InputError
 
@@ -26,8 +27,8 @@ def write(path, frames, fps=30, aspect=None, display=None, codec="libx264"):
 
 
 def read(path, fps=None, size=(64, 64)):
-    with open_video(path, size, fps, 30) as video:
-        return map(np.array, zip(*video.frames, strict=True))
+    with open_video(path, fps, 30) as video:
+        return map(np.array, zip(*video.fitted(lambda frame, aspect: fit_frame(frame, size, aspect)), strict=True))
 
 
 def ramp(count):

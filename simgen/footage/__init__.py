@@ -1,0 +1,1 @@
+"""Real video: reading self-motion from it, and making corpora of it."""
