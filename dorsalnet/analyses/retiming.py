@@ -44,4 +44,4 @@ def between(before: np.ndarray, after: np.ndarray, shares: Iterable[float]) -> I
 
 
 def _sample(image: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return cv2.remap(image, *cv2.split(places), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.remap(image, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)

@@ -120,8 +120,9 @@ def import_footage(
         for number, place in enumerate(range(0, len(indices), settings.shard_size))
     }
     plan = {shard: len(indices) for shard, (_, _, indices) in jobs.items()}
+    total = sum(plan.values())
     table = settings.model_dump(mode="json", exclude={"check"}) | {
-        "clips": sum(plan.values()),
+        "clips": total,
         "camera": camera.model_dump(),
         "outputs": [],
         "motion": {"path": Path(poses).name, "recording": settings.motion.recording.model_dump()},
@@ -141,7 +142,7 @@ def import_footage(
 
     room = clip_bytes(camera, codec=settings.codec)
     with writing_corpus(store, table, plan, room) as writer, open_video(source, fps) as video:
-        report(writer.manifest.clips, table["clips"])
+        report(writer.manifest.clips, total)
         todo = [job for shard, job in jobs.items() if shard not in writer.kept]
         order = [index for _, _, indices in todo for index in indices]
         films = cutting.cut(video.frames, fitter(view, lens), times, clips[order], camera.fps)
@@ -149,7 +150,7 @@ def import_footage(
             writer.add(
                 write_shard(store, split, number, labelled(split, number, clips[indices], films), settings.codec)
             )
-            report(writer.manifest.clips, table["clips"])
+            report(writer.manifest.clips, total)
     return writer.manifest
 
 

@@ -28,7 +28,7 @@ class Tracks(NamedTuple):
 def track(frames: Iterable[Frame], lens: Lens) -> Tracks:
     """Spans spread evenly over a video. Whenever there are too many, every other one is dropped."""
     spans: list[tuple[tuple[float, float], np.ndarray]] = []
-    view, before, corners, began, due, spacing = None, np.empty(0), None, 0.0, 0.0, SPAN
+    view, before, corners, began, due, spacing = None, np.empty((0, 0), np.uint8), None, 0.0, 0.0, SPAN
     for seconds, pixels, aspect in frames:
         view = view or _view(lens, pixels.shape[:2], aspect)
         if corners is None and seconds < due:
@@ -63,7 +63,7 @@ def _view(lens: Lens, size: tuple[int, int], aspect: float) -> View:
 def _follow(before: np.ndarray, after: np.ndarray, corners: np.ndarray) -> np.ndarray | None:
     """Corners (2, N, 2), where they began and where they are, one frame on. None if too few can be followed."""
     here = np.ascontiguousarray(corners[1])
-    there, found, _ = cv2.calcOpticalFlowPyrLK(before, after, here, None, winSize=(15, 15))  # type: ignore[call-overload]
-    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, there, None, winSize=(15, 15))  # type: ignore[call-overload]
-    kept = (found & returned).ravel().astype(bool) & (np.linalg.norm(back - here, axis=1) < MAX_DRIFT)
+    there, found, _ = cv2.calcOpticalFlowPyrLK(before, after, here, None, winSize=(15, 15))
+    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, there, None, winSize=(15, 15))
+    kept = np.logical_and(found, returned).ravel() & (np.linalg.norm(back - here, axis=1) < MAX_DRIFT)
     return np.stack([corners[0], there])[:, kept] if kept.sum() >= MIN_CORNERS else None

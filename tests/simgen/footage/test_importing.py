@@ -55,7 +55,7 @@ def test_a_video_becomes_an_ordinary_corpus(stroll, film, cli, tmp_path):
         starts.append(dataset.column("recording_start"))
     assert dataset.camera.model_dump() == {"width": 112, "height": 84, "fov_deg": 80, "frames": 10, "fps": 25}
     assert starts[0].max() + 9.5 / 25 < starts[1].min() and starts[1].max() + 9.5 / 25 < starts[2].min()
-    simgen.inspect(tmp_path / "corpus", tmp_path / "report")
+    simgen.inspect(tmp_path / "corpus", tmp_path / "report.html")
     assert simgen.export_corpus(tmp_path / "corpus", tmp_path / "hdf5")
 
 
