@@ -100,7 +100,7 @@ def readers_folder(tmp_path_factory):
     for name in "town.glb", "scenes/town.glb":
         town.export(folder / name)
     video = cv2.VideoWriter(str(folder / "walk.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 30, (32, 32))
-    for frame in movie(12):
+    for frame in movie(1).repeat(20, 0):  # still, as distant things are on a walk that never turns
         video.write(frame)
     video.release()
     walk = [[time, 0, time / 10, 1.6, -(0.5**0.5), 0, 0, 0.5**0.5] for time in np.arange(0, 5, 0.02)]

@@ -22,6 +22,8 @@ SUFFIXES = (".h5", ".hdf5")
 MAX_ROWS = 1_000_000  # in one file. The authors' have 3,600.
 MAX_ROW_BYTES = 4096  # of the table and the notes, which are read whole
 
+FOOTAGE = "To import a video or images, give their --poses."
+
 
 class Note(BaseModel):
     """What is known of a clip beyond its row of the table."""
@@ -61,7 +63,7 @@ def read_sources(root: Path, long: bool) -> list[Source]:
                 paths.setdefault((here / name).resolve(), here / name)
     files = [path for path in paths.values() if not path.is_dir()]
     if not files:
-        raise InputError(f"There is no .h5 file below {root}. Expected {root}/<environment>/<run>/output.h5.")
+        raise InputError(f"There is no .h5 file below {root}. Expected {root}/<environment>/<run>/output.h5. {FOOTAGE}")
     return [_read_source(path, path.relative_to(root).as_posix(), long) for path in files]
 
 
@@ -71,7 +73,9 @@ def opened(path: Path) -> Iterator[h5py.File]:
         with h5py.File(path, "r") as file:
             yield file
     except OSError as error:
-        raise InputError(f"{path} cannot be read as HDF5: {error}. Fetch it again, or move it away.") from None
+        raise InputError(
+            f"{path} cannot be read as HDF5: {error}. Fetch it again, or move it away. {FOOTAGE}"
+        ) from None
 
 
 def _read_source(path: Path, name: str, long: bool) -> Source:

@@ -55,7 +55,7 @@ def test_travelling_backward_is_scored_on_the_circle():
 def test_what_makes_scores_misleading_is_said(tmp_path):
     corpus = make_corpus(tmp_path, 0, 0, 5, camera={"fps": 60, "fov_deg": 90}, motion={"speed": 8})
     summary = evaluate(Model(SMALL.model_copy(update={"flipped_pitch": True})), corpus).summary()
-    for words, note in zip(["of view", "frame rate is 60", "5 clips have a speed"], summary["notes"], strict=True):
+    for words, note in zip(["90 degrees at 60", "fills 39%", "5 clips have a speed"], summary["notes"], strict=True):
         assert words in note
     speed = summary["targets"]["speed"]
     assert speed["mae"] > 5 and (speed["r"], speed["cross_entropy"], speed["outside_bins"]) == (None, None, 5)

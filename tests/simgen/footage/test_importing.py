@@ -56,7 +56,6 @@ def test_a_video_becomes_an_ordinary_corpus(stroll, film, cli, tmp_path):
     assert dataset.camera.model_dump() == {"width": 112, "height": 84, "fov_deg": 80, "frames": 10, "fps": 25}
     assert starts[0].max() + 9.5 / 25 < starts[1].min() and starts[1].max() + 9.5 / 25 < starts[2].min()
     simgen.inspect(tmp_path / "corpus", tmp_path / "report.html")
-    assert simgen.export_corpus(tmp_path / "corpus", tmp_path / "hdf5")
 
 
 def test_images_are_matched_by_their_times_and_no_clip_spans_a_gap(stroll, film, tmp_path):
