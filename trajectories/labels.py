@@ -24,12 +24,18 @@ def measure_labels(trajectory: Trajectory) -> dict[str, float]:
     (before, after), seconds = around.rotations, float(np.ptp(around.times))
     turn = turns_between(before, after)
     middle = trajectory.rotations[len(trajectory) // 2] if len(trajectory) % 2 else turned(before, turn / 2)
-    right, down, forward = velocity = (around.positions[1] - around.positions[0]) @ middle / seconds
-    speed = math.hypot(*velocity)
-    heading = math.atan2(right, forward), math.atan2(-down, math.hypot(right, forward))
+    velocity = (around.positions[1] - around.positions[0]) @ middle / seconds
+    heading_yaw, heading_pitch, speed = heading_and_speed(velocity)
     rates = _gaze_change(around.rotations) / seconds
-    values = *(heading if speed > AT_REST else (0, 0)), *rates, speed, *turn / seconds
+    values = heading_yaw, heading_pitch, *rates, speed, *turn / seconds
     return dict(zip((*LABELS, *OMEGA), map(float, values), strict=True))
+
+
+def heading_and_speed(velocity: np.ndarray) -> np.ndarray:
+    """Heading yaw, heading pitch and speed (3, ...), of velocities (..., 3) in camera axes."""
+    (right, down, forward), speed = np.moveaxis(velocity, -1, 0), np.linalg.norm(velocity, axis=-1)
+    heading = np.arctan2(right, forward), np.arctan2(-down, np.hypot(right, forward))
+    return np.array([*np.where(speed > AT_REST, heading, 0), speed])
 
 
 def _gaze_change(rotations: np.ndarray) -> np.ndarray:

@@ -41,6 +41,11 @@ class Trajectory:
     def positions(self) -> np.ndarray:
         return self.poses[:, :3, 3]
 
+    @property
+    def middle_position(self) -> np.ndarray:
+        """The position of the middle frame, or halfway between the middle two."""
+        return (self.positions[(len(self) - 1) // 2] + self.positions[len(self) // 2]) / 2
+
     def at(self, times: ArrayLike) -> Self:
         """At other times within its own. Between two poses it moves straight and turns evenly."""
         times = np.atleast_1d(np.asarray(times, float))

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from shards.manifest import Split
-from trajectories.paths.straight import Glide
+from trajectories.labels import heading_and_speed
+from trajectories.paths.straight import Glide, heading_vector
 from trajectories.rotations import gaze_rotations
 
 COLUMNS = (
@@ -36,10 +37,11 @@ def read_row(row: Mapping[str, float], times: np.ndarray) -> tuple[Glide, np.nda
     """The true motion and camera-to-world poses of a row. The table knows no ground, so the height is 0."""
     azimuth, dip = row["yaw"] + row["heading_yaw"], row["pitch"] + row["heading_pitch"]
     travel = np.array([math.cos(azimuth) * math.cos(dip), math.sin(azimuth) * math.cos(dip), math.sin(dip)])
-    right, down, forward = math.copysign(1, row["speed"]) * travel @ _gaze(row["yaw"], row["pitch"])
+    direction = math.copysign(1, row["speed"]) * travel @ _gaze(row["yaw"], row["pitch"])
+    heading_yaw, heading_pitch, _ = heading_and_speed(direction).tolist()
     motion = Glide(
-        heading_yaw=math.atan2(right, forward),
-        heading_pitch=math.atan2(-down, math.hypot(right, forward)),
+        heading_yaw=heading_yaw,
+        heading_pitch=heading_pitch,
         yaw_rate=row["rotation_yaw"],
         pitch_rate=row["rotation_pitch"],
         speed=abs(row["speed"]),
@@ -55,9 +57,7 @@ def write_row(info: Mapping[str, Any], times: np.ndarray) -> tuple[float, ...]:
     right, down, forward = poses[0, :3, :3].T
     yaw = math.remainder(math.atan2(-right[0], right[1]) - info["yaw_rate"] * times[0], math.tau)
     pitch = math.remainder(math.atan2(-forward[2], down[2]) - info["pitch_rate"] * times[0], math.tau)
-    aside, above = info["heading_yaw"], info["heading_pitch"]
-    heading = [math.cos(above) * math.sin(aside), -math.sin(above), math.cos(above) * math.cos(aside)]
-    north, east, sinking = _gaze(yaw, pitch) @ heading
+    north, east, sinking = _gaze(yaw, pitch) @ heading_vector(info["heading_yaw"], info["heading_pitch"])
     heading_yaw = math.remainder(math.atan2(east, north) - yaw, math.tau)
     heading_pitch = math.atan2(sinking, math.hypot(north, east)) - pitch
     place = poses[:, :3, 3].mean(axis=0)

@@ -41,12 +41,12 @@ class Anchors:
             return None
         if block is not self._block:
             self._block, self._found = block, []
-        middle = _middle(trajectory)
+        middle = trajectory.middle_position
         origin = FROM_NED[:3, :3] @ middle
         for anchor in self._found:
             if math.dist(anchor.origin, origin) < SAME_PLACE:
                 return anchor
-        points = np.concatenate([one.positions for one in block if math.dist(_middle(one), middle) < SAME_PLACE])
+        points = np.concatenate([one.positions for one in block if math.dist(one.middle_position, middle) < SAME_PLACE])
         radius = min(float(np.linalg.norm(points - middle, axis=1).max()), REACH + SAME_PLACE)
         self._found.append(
             Anchor(
@@ -54,8 +54,3 @@ class Anchors:
             )
         )
         return self._found[-1]
-
-
-def _middle(trajectory: Trajectory) -> np.ndarray:
-    positions = trajectory.positions
-    return (positions[(len(positions) - 1) // 2] + positions[len(positions) // 2]) / 2

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from shards.clip import Clip, clip_key, describe
-from shards.manifest import SPLITS, Split
+from shards.manifest import Split, parse_split
 from simgen.config.corpus import Config, ConfigSource, load_config
 from simgen.run.plan import environment_numbers, plan_jobs, world_seed
 from trajectories.camera import Camera
 from trajectories.distributions import stream
-from trajectories.errors import InputError, suggest
+from trajectories.errors import InputError
 from trajectories.paths.base import Draw, Motion, Placement
-from trajectories.settings import tidy
 from trajectories.simulator import Environment, Footage, Scene, Simulator
 
 MAX_DROPPED = 0.02  # the share of an environment's motions. With more, its labels would be skewed
@@ -32,8 +31,7 @@ def clips(config: ConfigSource = None, split: str = "train", **options: Any) -> 
     Each has its `key`, its JSON as `info`, `rgb` and any outputs. `options` are those of `load_config`.
     """
     settings = load_config(config, **options)
-    if (name := tidy(split)) not in SPLITS:
-        raise InputError(f"There is no split {split!r}. {suggest(str(name), SPLITS)}")
+    name = parse_split(split)
     for environment in settings.environments:
         environment.check(settings.outputs)
 

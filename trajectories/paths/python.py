@@ -54,6 +54,7 @@ class PythonPath(Path, Motion):
             raise InputError(f"{self.name} returned wrong poses. {error}") from None
         if len(poses) != len(times):
             raise InputError(f"{self.name} returned {len(poses)} poses for {len(times)} times. Return one for each.")
-        north, east, down = poses[[(len(poses) - 1) // 2, len(poses) // 2], :3, 3].mean(axis=0)
+        trajectory = Trajectory(times, poses)
+        north, east, down = trajectory.middle_position
         height = float(-down - scene.ground(north, east))
-        return Placement(Trajectory(times, poses), {"height": None if math.isnan(height) else height})
+        return Placement(trajectory, {"height": None if math.isnan(height) else height})

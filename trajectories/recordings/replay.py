@@ -146,7 +146,7 @@ def cut(recording: Trajectory, start: float, times: np.ndarray) -> Trajectory:
 
 def centred(path: Trajectory) -> Trajectory:
     """Moved so that its middle frame is at the origin."""
-    return path.placed(-path.positions[[(len(path) - 1) // 2, len(path) // 2]].mean(axis=0), 0)
+    return path.placed(-path.middle_position, 0)
 
 
 def set_down(path: Trajectory, height: float, scene: Scene, rng: np.random.Generator) -> Trajectory | None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trajectories.labels import AT_REST, OMEGA, velocities
+from trajectories.labels import OMEGA, heading_and_speed, velocities
 from trajectories.trajectory import Trajectory
 
 COLUMNS = (
@@ -17,9 +17,6 @@ def write_recording(file: Path, trajectory: Trajectory) -> None:
     from scipy.spatial.transform import Rotation  # slow to import, and `simgen --help` must not wait for it
 
     linear, angular = velocities(trajectory)
-    speed = np.linalg.norm(linear, axis=1)
-    right, down, forward = linear.T
-    heading = np.where(speed > AT_REST, [np.arctan2(right, forward), np.arctan2(-down, np.hypot(right, forward))], 0)
     quaternions = Rotation.from_matrix(trajectory.rotations).as_quat()
-    rows = np.column_stack([trajectory.times, trajectory.positions, quaternions, *heading, speed, angular])
+    rows = np.column_stack([trajectory.times, trajectory.positions, quaternions, *heading_and_speed(linear), angular])
     np.savetxt(file, rows, "%.15g", ",", header=",".join(COLUMNS), comments="")
