@@ -19,11 +19,11 @@ from simgen.worlds.scenes.survey import Survey
 LINES = 400  # vertical ones, along each side of a square scene
 MAX_LEVELS = 1000
 LEVEL = math.cos(math.radians(35))  # the least upward part of a floor's normal
-LEAST_COVER = 0.25  # of the scene's outline from above: with less floor than this it is an object, not a place
+MIN_COVER = 0.25  # of the scene's outline from above: with less floor than this it is an object, not a place
 
 # In units of the headroom, which is 2 m for a person
 STEP, EYE, HIGHEST_CEILING = 0.15, 0.6, 8.0
-LEAST_SIDE = 1.0  # of a square with the area of the smallest region
+MIN_SIDE = 1.0  # of a square with the area of the smallest region
 REACH = (1.5, 5.0)  # how far from the nearest thing one may stand: half the things' height, within these
 PLINTH = (2.75, 10.0)  # the side of an open floor that is a mere plinth: the things' height, within these
 
@@ -65,8 +65,8 @@ def find_places(batches: Callable[[], Iterable[Batch]], survey: Survey, headroom
         kept = _walkable(regions, points[kind], covered[mine], survey, cell, headroom)
         count = int(np.count_nonzero(kept))
         indoors = 2 * int(np.count_nonzero(covered[mine][kept])) > count
-        covers = bool(count >= LEAST_COVER * outline)
-        enough = covers and bool(count * cell**2 >= (1.5 * (LEAST_SIDE * headroom) ** 2 if indoors else plinth))
+        covers = bool(count >= MIN_COVER * outline)
+        enough = covers and bool(count * cell**2 >= (1.5 * (MIN_SIDE * headroom) ** 2 if indoors else plinth))
         tries.append(Places(points[kind][kept], indoors, kind is in_a_shell, enough))
         if covers:
             return tries[-1]
@@ -141,7 +141,7 @@ def _walkable(
     lowest = np.full(len(counts), np.inf)
     np.minimum.at(lowest, regions, points[:, 2])
     roof = ~indoors & (lowest > _eaves(survey, headroom))
-    sizes = np.where(roof | (counts * cell**2 < (LEAST_SIDE * headroom) ** 2), 0, counts)
+    sizes = np.where(roof | (counts * cell**2 < (MIN_SIDE * headroom) ** 2), 0, counts)
     main = ((sizes > 0) & (sizes >= sizes.max() / 4))[regions]
     if not main.any():
         return main
