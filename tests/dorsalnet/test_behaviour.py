@@ -1,3 +1,6 @@
+from statistics import NormalDist, fmean
+from statistics import correlation as pearson
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -15,6 +18,29 @@ def test_a_worked_example():
     centred = normalised(cells, TRUTH)
     assert centred[range(4), 1 - TRUTH] == pytest.approx([0.3786, -0.3786, 0.2941, -0.2941], abs=1e-4)
     assert correlation(centred, centred) == pytest.approx(1)
+
+
+def by_the_definition(errors, truth):
+    """Rajalingham et al.'s normalised d', cell by cell, from a dict of error rates by (image, distractor)."""
+    z = NormalDist().inv_cdf
+
+    def mean(cells, shown, distractor):
+        return fmean(value for (image, other), value in cells.items() if (truth[image], other) == (shown, distractor))
+
+    cells = {(i, j): z(1 - error) - z(mean(errors, j, truth[i])) for (i, j), error in errors.items()}
+    return [value - mean(cells, truth[i], j) for (i, j), value in cells.items()]
+
+
+def test_the_score_of_three_unequal_classes_follows_the_definition():
+    truth = np.array([0, 0, 1, 1, 1, 2, 2])
+    tenths = np.array([[7, 2, 1], [4, 1, 5], [1, 8, 1], [3, 5, 2], [2, 2, 6], [1, 3, 6], [4, 1, 5]])  # the model's
+    pairs = [(i, j) for i in range(7) for j in range(3) if j != truth[i]]
+    subjects = dict(zip(pairs, np.array([1, 2, 3, 4, 1, 3, 5, 1, 2, 6, 3, 2, 4, 1]) / 10, strict=True))
+    model = {(i, j): tenths[i, j] / (tenths[i, j] + tenths[i, truth[i]]) for i, j in pairs}
+    expected = pearson(by_the_definition(model, truth), by_the_definition(subjects, truth))
+    wrong = np.concatenate([np.arange(10_000) < 10_000 * error for error in subjects.values()])
+    result = i2n(tenths / 10, truth, Trials(*np.repeat(pairs, 10_000, 0).T, wrong))
+    assert 0.5 < expected < 0.95 and result.score == pytest.approx(expected, abs=0.002)
 
 
 def test_certainty_is_clipped_before_normalising():

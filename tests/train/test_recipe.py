@@ -16,7 +16,7 @@ from train.objectives import self_motion
 from train.objectives.base import Task
 from train.objectives.parts import augment
 from train.objectives.self_motion import SelfMotion
-from train.run.optimiser import learning_rate, orthogonalise
+from train.run.optimiser import Muon, learning_rate, orthogonalise
 from train.run.step import Stepper
 from train.targets import SIDED
 from trajectories.paths.straight import Glide
@@ -105,3 +105,20 @@ def test_adam_and_weight_decay_are_torchs_adamw_and_only_the_brain_model_keeps_m
         torch.optim.AdamW([other], 0.1, weight_decay=decay).step()
     same = [torch.allclose(mine, other, atol=1e-6) for mine, other in zip(ours, theirs, strict=True)]
     assert same == [head == "mean", True]
+
+
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs torch 2.9")
+def test_muon_takes_the_steps_of_torchs_own():
+    """Torch's takes only matrices, so it gets a convolution's filters as rows. It orthogonalises in bfloat16."""
+    generator, shapes = torch.Generator().manual_seed(0), [(8, 24), (8, 24), (32, 8), (8, 3, 2, 3, 3)]
+    ours = [torch.zeros(shape) for shape in shapes]
+    theirs = [weight.flatten(1).clone() for weight in ours]
+    optimisers = Muon(ours, torch.tensor(0.02)), torch.optim.Muon(theirs, 0.02, weight_decay=0, momentum=0.9)
+    for _ in range(6):
+        for mine, other in zip(ours, theirs, strict=True):
+            other.grad = torch.randn(other.shape, generator=generator)
+            mine.grad = other.grad.view_as(mine).clone()
+        for optimiser in optimisers:
+            optimiser.step()
+    for mine, other in zip(ours, theirs, strict=True):
+        assert (mine.flatten(1) - other).norm() < 0.02 * other.norm()
