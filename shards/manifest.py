@@ -18,7 +18,7 @@ from trajectories.projections import Depth
 from trajectories.settings import explain, tidy
 from trajectories.simulator import CLASSES
 
-VERSION = "0.1.0"
+VERSION = "0.2.0.dev0"
 FORMATS = 1, 2
 """A corpus has the lowest that describes it. Format 2 adds projections, eyes, movers, outputs and other motions."""
 FORMAT_1_OUTPUTS = {"depth", "flow", "segmentation"}
