@@ -20,7 +20,7 @@ def check_environments(config: Config) -> str:
 def installation() -> str:
     """A digest of the source and the libraries that make clips. Two machines with the same one draw alike."""
     root = Path(__file__).parents[2]
-    digest = hashlib.sha256(" ".join(map(version, ("numba", "numpy", "scipy", "trimesh", "pillow"))).encode())
+    digest = hashlib.sha256(" ".join(map(version, ("numba", "numpy", "scipy", "mapbox-earcut", "pillow"))).encode())
     for package in ("simgen", "shards", "trajectories", "unreal_envs"):
         for path in sorted((root / package).rglob("*.py")):
             digest.update(path.read_bytes())

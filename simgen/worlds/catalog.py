@@ -83,7 +83,7 @@ def find_world(world: str) -> Source:
         return BuiltIn(tidy(world))
     path = Path(world).expanduser()
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Name the scene's .gltf, .glb or .obj file in it.")
+        raise InputError(f"{path} is a folder. Name the scene's .gltf, .glb, .obj or .ply file in it.")
     if not path.suffix:
         raise InputError(f"unknown world {world!r}. {suggest(world, BUILT_IN)}")
     if not path.is_file():

@@ -33,6 +33,11 @@ class Texture:
         return self.image.shape[2] == 4 and bool(self.image[..., 3].min() < 128)
 
     @cached_property
+    def clear(self) -> bool:
+        """Whether it is all one hole."""
+        return self.holed and bool(self.image[..., 3].max() < 128)
+
+    @cached_property
     def mips(self) -> list[np.ndarray]:
         """Square RGBA levels, from a power of two a side down to 1."""
         rgba = self.image if self.image.shape[2] == 4 else cv2.cvtColor(self.image, cv2.COLOR_RGB2RGBA)

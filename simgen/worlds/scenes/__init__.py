@@ -1,5 +1,5 @@
-"""Users' glTF, GLB and OBJ files as worlds.
+"""Users' glTF, GLB, OBJ and PLY files as worlds.
 
-`gltf` and `obj` read a file into `parts`; `survey` finds its up axis and checks its units; `places` finds where to
-stand; and `assembly` makes the world of them.
+`gltf`, `obj` and `ply` read a file into `parts`; `upright` finds its up axis and `survey` checks its units; `pieces`
+makes meshes of it; `places` finds where to stand; and `assembly` makes the world of them.
 """

@@ -4,32 +4,36 @@ import logging
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from simgen.worlds.materials import GRASS, paint
-from simgen.worlds.mesh import WHITE, Material, Mesh, Model, join, unit
+from simgen.worlds.materials import GRASS
+from simgen.worlds.mesh import Mesh, Model, join, unit
 from simgen.worlds.parameters import Parameters
 from simgen.worlds.scenes.gltf import Gltf
-from simgen.worlds.scenes.looks import Textures, category
+from simgen.worlds.scenes.looks import Textures
 from simgen.worlds.scenes.obj import Obj
-from simgen.worlds.scenes.parts import MAX_TRIANGLES, Files, Part, Reader, check_size
+from simgen.worlds.scenes.parts import MAX_TRIANGLES, Files, Look, Part, Reader, check_size
+from simgen.worlds.scenes.pieces import BATCH, Piece, pieces_of
 from simgen.worlds.scenes.places import LEVEL, Places, find_places
+from simgen.worlds.scenes.ply import Ply
 from simgen.worlds.scenes.rays import Batch
-from simgen.worlds.scenes.survey import Survey, frame
+from simgen.worlds.scenes.survey import Survey, frame, measure
+from simgen.worlds.scenes.upright import find_up
 from simgen.worlds.shapes import grid_triangles
 from simgen.worlds.world import World
 from trajectories.errors import InputError
 
 log = logging.getLogger(__name__)
 
-READERS: dict[str, Callable[[Files], Reader]] = {".glb": Gltf, ".gltf": Gltf, ".obj": Obj}
+READERS: dict[str, Callable[[Files], Reader]] = {".glb": Gltf, ".gltf": Gltf, ".obj": Obj, ".ply": Ply}
 MAX_COPIED = 4_000_000  # triangles that copying out instances may add. The rest stay models, which vanish far away
-BATCH = 200_000  # triangles
+MAX_LISTED = 20  # materials in one message
 SPOT = np.array([[0, 0, 0], [1e-4, 0, 0], [0, 1e-4, 0]])  # a floor that is as good as a point
 
 
@@ -40,24 +44,8 @@ class SceneParameters(Parameters):
     headroom: float = Field(2.0, ge=0.01, le=500, description="Metres of free height that a place to stand needs")
     floor: str = Field("", description="Stand only on meshes or materials with this in their name")
     grain: bool | None = Field(None, description="Give plain surfaces a texture. By default, if all are plain")
-
-
-@dataclass(frozen=True)
-class _Piece:
-    """A mesh in metres, either where it belongs or with the matrices (n, 3, 4) of its instances."""
-
-    name: str
-    mesh: Mesh
-    matrices: np.ndarray | None = None
-
-    def triangles(self) -> Iterator[np.ndarray]:
-        if self.matrices is None:
-            yield self.mesh.corners
-            return
-        for some in np.array_split(
-            self.matrices, min(len(self.matrices) * len(self.mesh) // BATCH + 1, len(self.matrices))
-        ):
-            yield _moved(self.mesh.corners, some)
+    unlit: bool | None = Field(None, description="Show surfaces in their own colours. By default, as the file says")
+    min_opacity: float = Field(0.5, ge=0, le=1, description="What is clearer is left out, and the rest is drawn solid")
 
 
 def open_scene(path: Path) -> Reader:
@@ -67,41 +55,50 @@ def open_scene(path: Path) -> Reader:
 
 def build_scene(reader: Reader, settings: SceneParameters) -> World:
     path = reader.files.scene
-    with _blaming(path):
-        parts = [part for part in reader.parts() if part.placed and part.look.opacity >= part.look.cutoff]
-        for part in parts:
-            _check(part)
-    if not parts:
-        raise InputError(f"{path} has no triangles to draw. Points, lines and clear glass are left out.")
-    check_size(path, sum(len(part.faces) for part in parts), sum(part.placed for part in parts))
+    parts, textures, left_out = _drawn(reader, settings)
     survey = Survey.of(parts)
     if not survey.areas.any():
         raise InputError(f"{path} has no triangles with any area. Check its nodes' scales.")
-    to_world = frame(path, survey, settings.scale, settings.up)
-    survey, textures = survey.moved(to_world), Textures(path, parts)
-    grain = settings.grain
-    if grain is None and (grain := not any(part.look.picture or part.colours is not None for part in parts)):
-        log.info("%s is all plain, which shows no motion, so it gets a grain (parameters.grain).", path.name)
+    up: str = settings.up
+    if up == "auto":
+        up = find_up(str(path), survey, settings.scale, declared=isinstance(reader, Gltf))
+    to_world = frame(path, survey, settings.scale, up)
+    survey, grain = survey.moved(to_world), settings.grain
+    if grain is None:
+        grain = not any(part.look.picture or part.colours is not None for part in parts)
     parts.sort(key=lambda part: part.placed - len(part.faces))
     room = min(MAX_COPIED, MAX_TRIANGLES - sum(len(part.faces) for part in parts))
     copied = np.cumsum([part.placed - len(part.faces) for part in parts]) <= room
     pieces = [
         piece
         for part, copy in zip(parts, copied, strict=True)
-        for piece in _pieces(part, to_world, textures, grain=bool(grain), copy=copy)
+        for piece in pieces_of(part, to_world, textures, grain=grain, copy=copy)
+        if len(piece.mesh)
     ]
-    places = _stand(path, pieces, survey, settings)
+    places, lawn = _stand(path, pieces, survey, settings)
+    unlit = any(part.look.unlit for part in parts)
+    indoors = places.indoors or (places.hollow and unlit)  # a scan often lacks its ceiling
+
+    view = "on its own ground" if not (indoors or places.hollow) else "from inside"
+    choices = [
+        f"seen {'from outside, on a lawn' if lawn else view} (parameters.ground)",
+        f"{up} is up (parameters.up)",
+        f"{measure(np.ptp(survey.bounds, axis=0))} m at a scale of {settings.scale or 1:g} (parameters.scale)",
+        *["unlit, in its own colours (parameters.unlit)"] * unlit,
+        *["plain surfaces have a grain, so that they show motion (parameters.grain)"] * grain,
+        f"left out as too clear: {_listed(left_out)} (parameters.min_opacity)" if left_out else "nothing left out",
+    ]
+    log.log(logging.WARNING if left_out else logging.INFO, "%s: %s.", path.name, "; ".join(choices))
 
     floors = _named_floors(path, pieces, settings.floor) if settings.floor else [places.points[:, None] + SPOT]
-    world = World("indoors" if places.indoors else "outdoors", floors=floors, ground=floors if settings.floor else [])
+    ground = floors if settings.floor else [] if places.ground is None else [places.ground]
+    world = World("indoors" if indoors else "outdoors", floors=floors, ground=ground)
     for piece in pieces:
         (material,) = piece.mesh.materials
-        material = replace(
-            material,
-            two_sided=material.two_sided or places.in_a_shell,
-            snow_from=2 if places.indoors else material.snow_from,
-        )
+        material = replace(material, snow_from=2 if indoors else material.snow_from)
         mesh = replace(piece.mesh, materials=(material,))
+        if places.in_a_shell and not material.two_sided:  # its backs are all that is seen, so it has no twin
+            mesh = replace(mesh, materials=(replace(material, two_sided=True, twinned=False),))
         if piece.matrices is None:
             world.add(mesh)
         else:
@@ -111,18 +108,50 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
 
 def as_one_mesh(reader: Reader, to_world: np.ndarray, max_triangles: int) -> Mesh:
     """All that a file draws, moved by a matrix (4, 4)."""
-    path = reader.files.scene
-    with _blaming(path):
-        parts = [part for part in reader.parts() if part.placed and part.look.opacity >= part.look.cutoff]
-        for part in parts:
-            _check(part)
+    path, (parts, textures, left_out) = reader.files.scene, _drawn(reader, SceneParameters.model_validate({}))
     if (count := sum(part.placed for part in parts)) > max_triangles:
         raise InputError(f"{path} has {count:,} triangles, and the limit is {max_triangles:,}. Decimate it.")
+    if left_out:
+        log.warning("%s: left out as too clear: %s.", path.name, _listed(left_out))
+    return join(piece.mesh for part in parts for piece in pieces_of(part, to_world, textures, grain=False, copy=True))
+
+
+def _drawn(reader: Reader, settings: SceneParameters) -> tuple[list[Part], Textures, list[str]]:
+    """The parts that show, their textures, and the names of the materials that are too clear to."""
+    files, path = reader.files, reader.files.scene
+    with _blaming(path):
+        parts = [replace(part, look=_settled(part.look, settings)) for part in reader.parts() if part.placed]
+        for part in parts:
+            _check(part)
+    check_size(path, sum(len(part.faces) for part in parts), sum(part.placed for part in parts))
+    if files.missing:
+        log.warning(
+            "%s: missing %s. What they cover is drawn plain. Put them in %s, with textures as PNG or JPEG.",
+            *(path.name, ", ".join(dict.fromkeys(files.missing)), path.parent),
+        )
+    for remark in files.remarks:
+        log.warning("%s: %s.", path.name, remark)
     textures = Textures(path, parts)
-    meshes = [piece.mesh for part in parts for piece in _pieces(part, to_world, textures, grain=False, copy=True)]
-    if not meshes:
-        raise InputError(f"{path} has no triangles to draw. Points, lines and clear glass are left out.")
-    return join(meshes)
+    shows = [part.solidity().max() >= 0 and not textures.of(part).clear for part in parts]
+    left_out = [part.look.name or part.name.strip() for part, shown in zip(parts, shows, strict=True) if not shown]
+    if not any(shows):
+        cause = (
+            f"All is too clear: {_listed(left_out)}. Lower parameters.min_opacity."
+            if parts
+            else "Points and lines are left out."
+        )
+        raise InputError(f"{path} has no triangles to draw. {cause}")
+    return list(compress(parts, shows)), textures, left_out
+
+
+def _settled(look: Look, settings: SceneParameters) -> Look:
+    cutoff = settings.min_opacity if look.cutoff is None else look.cutoff
+    return replace(look, cutoff=cutoff, unlit=look.unlit if settings.unlit is None else settings.unlit)
+
+
+def _listed(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:MAX_LISTED]) + (f" and {len(names) - MAX_LISTED} more" if names[MAX_LISTED:] else "")
 
 
 @contextmanager
@@ -149,70 +178,8 @@ def _check(part: Part) -> None:
         raise ValueError(f"{name!r} has not as many normals, colours or texture coordinates as vertices")
 
 
-def _pieces(part: Part, to_world: np.ndarray, textures: Textures, *, grain: bool, copy: bool) -> Iterator[_Piece]:
-    texture, uv = textures.on(part)
-    if texture.holed and texture.image[..., 3].max() < 128:
-        return
-    kind, two_sided = category(part, holed=texture.holed), texture.holed or not _encloses(part)
-    material = Material(kind, part.look.colour, texture, two_sided=two_sided, translucency=0.5 * texture.holed)
-    if grain and texture is WHITE:
-        material = paint(kind, "plaster", part.look.colour, 3.0, two_sided=two_sided)
-    name, matrices = f"{part.name} {part.look.name}", (to_world @ part.matrices)[:, :3]
-    handedness = np.sign(np.linalg.det(matrices[..., :3]))
-    for sign in np.unique(handedness):
-        faces, mine = part.faces[:, ::-1] if sign < 0 else part.faces, matrices[handedness == sign]
-        if sign and not copy:
-            # The first instance is the model, so that it is in metres and the others' matrices are nearly rotations
-            first = np.column_stack([mine[0, :, :3], np.zeros(3)])[None]
-            mesh = _mesh(part, faces, first, material, uv)
-            yield _Piece(name, mesh, np.dstack([mine[..., :3] @ np.linalg.inv(first[0, :, :3]), mine[..., 3]]))
-        else:
-            yield _Piece(name, _mesh(part, faces, mine, material, uv))
-
-
-def _mesh(part: Part, faces: np.ndarray, matrices: np.ndarray, material: Material, uv: np.ndarray | None) -> Mesh:
-    def at_corners(values: np.ndarray) -> np.ndarray:
-        return np.tile(np.nan_to_num(values).astype(np.float32)[faces], (len(matrices), 1, 1))
-
-    def placed(values: np.ndarray) -> np.ndarray:
-        return values.astype(np.float32)[:, faces].reshape(-1, 3, 3)
-
-    linear = matrices[..., :3]
-    mesh = Mesh.of(
-        placed(part.vertices @ linear.swapaxes(1, 2) + matrices[:, None, :, 3]),
-        material,
-        colours=1.0 if part.colours is None else at_corners(part.colours),
-        uv=None if uv is None else at_corners(uv),
-    )
-    if part.normals is None:
-        return mesh
-    given = placed(unit(np.nan_to_num(part.normals) @ np.linalg.pinv(linear)))
-    agrees = np.einsum("ijk,ijk->ij", given, mesh.normals)[..., None] > 0.1
-    return replace(mesh, normals=np.where(agrees, given, mesh.normals))
-
-
-def _moved(corners: np.ndarray, matrices: np.ndarray) -> np.ndarray:
-    return (corners.reshape(-1, 3) @ matrices[..., :3].swapaxes(1, 2) + matrices[:, None, :, 3]).reshape(-1, 3, 3)
-
-
-def _encloses(part: Part) -> bool:
-    """Whether a mesh is the outside of a solid: each edge is also walked the other way, and its volume is positive.
-
-    Each vertex gets two hashes of its position. A product of them that changes sign with an edge's direction then sums
-    to zero over a closed mesh, with no need to weld or sort.
-    """
-    bits = (part.vertices.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
-    mixed = bits @ np.random.default_rng(0).integers(2**63, size=(3, 2), dtype=np.uint64)
-    first, second = (mixed ^ (mixed >> np.uint64(29))).T
-    start, end = part.faces, np.roll(part.faces, 1, axis=1)
-    if (first[start] * second[end] - first[end] * second[start]).sum():
-        return False
-    a, b, c = (part.vertices - part.vertices[0].astype(float))[part.faces].swapaxes(0, 1)
-    return bool(np.einsum("ij,ij", a, np.cross(b, c)) > 0)
-
-
-def _stand(path: Path, pieces: list[_Piece], survey: Survey, settings: SceneParameters) -> Places:
-    """Finds places to stand, and adds a lawn to `pieces` if one is wanted."""
+def _stand(path: Path, pieces: list[Piece], survey: Survey, settings: SceneParameters) -> tuple[Places, bool]:
+    """Finds places to stand, and adds a lawn to `pieces` if one is wanted. Also says whether it did."""
 
     def batches() -> Iterator[Batch]:
         waiting: list[Batch] = [(np.zeros((1, 3, 3), np.float32), np.zeros(1, bool))]
@@ -227,21 +194,19 @@ def _stand(path: Path, pieces: list[_Piece], survey: Survey, settings: ScenePara
         yield _joined(waiting)
 
     if not settings.ground:
-        places = find_places(batches, survey, settings.headroom)
-    if settings.ground or (settings.ground is None and not places.enough and not settings.floor):
-        if not settings.ground:
-            log.info("%s has no floor to speak of, so it is set on a lawn.", path.name)
-        pieces.append(_Piece("lawn", _lawn(pieces, survey)))
-        places = find_places(batches, survey, settings.headroom)
+        places = find_places(batches, survey, settings.headroom, lawn=False)
+    if lawn := settings.ground or (settings.ground is None and not places.enough and not settings.floor):
+        pieces.append(Piece("lawn", _lawn(pieces, survey)))
+        places = find_places(batches, survey, settings.headroom, lawn=True)
     if not (len(places.points) or settings.floor):
         raise InputError(
             f"{path} has no place to stand: no level floor with {settings.headroom:g} m of room above it. Check "
             "parameters.scale and parameters.up, lower parameters.headroom, or add --set parameters.ground=true."
         )
-    return places
+    return places, lawn
 
 
-def _named_floors(path: Path, pieces: list[_Piece], word: str) -> list[np.ndarray]:
+def _named_floors(path: Path, pieces: list[Piece], word: str) -> list[np.ndarray]:
     floors = []
     for corners in (some for piece in pieces if word.casefold() in piece.name.casefold() for some in piece.triangles()):
         floors.append(
@@ -258,7 +223,7 @@ def _joined(batches: list[Batch]) -> Batch:
     return corners, solid
 
 
-def _lawn(pieces: list[_Piece], survey: Survey) -> Mesh:
+def _lawn(pieces: list[Piece], survey: Survey) -> Mesh:
     """Level ground just under the scene, out to the horizon."""
     lowest = min(float(corners[..., 2].min()) for piece in pieces for corners in piece.triangles())
     lines = np.sinh(np.linspace(-1, 1, 17) * 5) * (15 + np.ptp(survey.bounds, axis=0).max() / 30)

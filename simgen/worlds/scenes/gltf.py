@@ -1,35 +1,26 @@
-"""glTF 2.0 and GLB.
+"""glTF 2.0 and GLB: nodes, meshes, skins and materials."""
 
-trimesh decodes the meshes and the tree of nodes. Materials are read here, since it drops their texture transforms,
-samplers and second sets of coordinates, and passes over missing images.
-"""
-
-import base64
-import io
 import json
-import logging
 import struct
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from simgen.worlds.scenes.accessors import DRACO, MESHOPT, QUANTISED, Accessors, Json, embedded, file_name
 from simgen.worlds.scenes.parts import Files, Look, Part, Picture, Wrap, check_size
+from simgen.worlds.scenes.polygons import strip
 from trajectories.errors import InputError
 
-log = logging.getLogger(__name__)
-
 INSTANCING, TRANSFORM = "EXT_mesh_gpu_instancing", "KHR_texture_transform"
-READ = (INSTANCING, TRANSFORM, "EXT_texture_webp")
+WEBP, OTHER_IMAGES = "EXT_texture_webp", ("MSFT_texture_dds", "KHR_texture_basisu")
+READ = (INSTANCING, TRANSFORM, WEBP, *OTHER_IMAGES, DRACO, *MESHOPT, QUANTISED)
 HARMLESS = ("KHR_materials_", "KHR_lights_", "EXT_lights_", "KHR_xmp")  # gloss, lamps and credits
 REPEAT = 10497
 WRAPS: dict[int, Wrap] = {REPEAT: "repeat", 33071: "clamp", 33648: "mirror"}
 TRIANGLES, STRIP, FAN = 4, 5, 6
-EXPORT_PLAINLY = "Export it again without compression, for instance from Blender."
-
-Json = dict[str, Any]
+SKINNING = ["JOINTS_0", "WEIGHTS_0", "JOINTS_1", "WEIGHTS_1"]
 
 
 class Gltf:
@@ -40,119 +31,112 @@ class Gltf:
         if not version.startswith("2"):
             raise InputError(f"{files.scene} is glTF {version}. Export it as glTF 2.0.")
         if needed := _unknown(self.header.get("extensionsRequired", [])):
-            raise InputError(f"{files.scene} requires the unsupported extension {needed}. {EXPORT_PLAINLY}")
-        self.buffers = [
-            self._fetch(buffer["uri"], "buffer") if "uri" in buffer else body
-            for buffer in self.header.get("buffers", [])
-        ]
-        for buffer, data in zip(self.header.get("buffers", []), self.buffers, strict=True):
-            if len(data) < buffer["byteLength"]:
-                name = f"{buffer.get('uri', 'its buffer'):.80}"
-                raise InputError(
-                    f"{files.scene} is cut short: {name} has {len(data):,} of {buffer['byteLength']:,} bytes."
-                )
-        self._pictures: dict[int, Picture] = {}
+            raise InputError(f"{files.scene} requires the unsupported extension {needed}. Export it again without.")
+        if ignored := _unknown(self.header.get("extensionsUsed", [])):
+            files.remarks.append(f"the optional extension {ignored} is ignored")
+        self.accessors = Accessors(files, self.header, body)
+        self._pictures: dict[int, Picture | None] = {}
         self.materials = [self._material(material) for material in self.header.get("materials", [])]
 
     def parts(self) -> list[Part]:
-        from trimesh.exchange.gltf import load_gltf
+        nodes = self.header.get("nodes", [])
+        children = {child for node in nodes for child in node.get("children", [])}
+        roots = [number for number in range(len(nodes)) if number not in children]
+        scene = (self.header.get("scenes") or [{"nodes": roots}])[self.header.get("scene", 0)]
+        alike = defaultdict(list)
+        for number, matrix in self._frames(scene.get("nodes", [])):
+            if "mesh" in (node := nodes[number]):
+                weights = node.get("weights") or self.header["meshes"][node["mesh"]].get("weights", [])
+                alike[node["mesh"], node.get("skin"), tuple(weights)].append((node, matrix))
+        drawn = [
+            (key, primitive)
+            for key in alike
+            for primitive in self.header["meshes"][key[0]]["primitives"]
+            if primitive.get("mode", TRIANGLES) >= TRIANGLES and "POSITION" in primitive["attributes"]
+        ]
+        check_size(self.files.scene, sum(self._triangles_in(primitive) for _, primitive in drawn))
+        matrices = {
+            key: np.concatenate([matrix @ self._instances(node) for node, matrix in users])
+            for key, users in alike.items()
+        }
+        joints = dict(self._frames(roots)) if "skins" in self.header else {}
 
-        if ignored := _unknown(self.header.get("extensionsUsed", [])):
-            log.warning("%s: ignoring the optional extension %s.", self.files.scene.name, ignored)
-        buffers: Any = {str(number): data for number, data in enumerate(self.buffers)}
-        loaded = load_gltf(io.BytesIO(json.dumps(self._for_trimesh()).encode()), resolver=buffers)
-        frames, instances = {loaded["base_frame"]: np.eye(4)}, defaultdict(list)
-        for edge in loaded["graph"]:  # parents come first
-            matrix = frames[edge["frame_to"]] = frames[edge["frame_from"]] @ edge["matrix"]
-            if "geometry" in edge:
-                node = self.header["nodes"][edge["metadata"]["number"]]
-                instances[edge["geometry"]].append((node.get("name", ""), matrix @ self._instances(node)))
-        return [self._part(name, loaded["geometry"][name], nodes) for name, nodes in instances.items()]
+        parts = []
+        for key, primitive in drawn:
+            mesh, skin, weights = key
+            name = f"{alike[key][0][0].get('name', '')} {self.header['meshes'][mesh].get('name') or 'mesh'}"
+            part, attributes = self._part(name, primitive, matrices[key])
+            part = self._morphed(part, primitive.get("targets", []), weights)
+            skinned = skin is not None and "JOINTS_0" in attributes
+            parts.append(self._skinned(part, attributes, self.header["skins"][skin], joints) if skinned else part)
+        return parts
 
-    def _part(self, name: str, mesh: Json, nodes: list[tuple[str, np.ndarray]]) -> Part:
-        attributes = {key: _fractions(values) for key, values in mesh.get("vertex_attributes", {}).items()}
-        colours, uv = attributes.get("_COLOUR"), attributes.get("_UV")
-        plain = Look() if colours is None else Look(colour=(1, 1, 1))
-        look, mapping = self.materials[int(mesh["visual"].material.name)] if "visual" in mesh else (plain, {})
+    def _frames(self, roots: list[int]) -> list[tuple[int, np.ndarray]]:
+        """Some nodes and all under them, each with its matrix in the scene."""
+        nodes = self.header.get("nodes", [])
+        found, waiting = [], [(number, np.eye(4)) for number in roots]
+        while waiting:
+            number, parent = waiting.pop()
+            node = nodes[number]
+            own = np.reshape(node["matrix"], (4, 4)).T if "matrix" in node else _composed(node)[0]
+            found.append((number, matrix := parent @ own))
+            waiting += [(child, matrix) for child in node.get("children", [])]
+            if len(found) > 100 * len(nodes):  # some exporters give a node several parents, which does no harm
+                raise ValueError("its nodes do not form a tree")
+        return found
+
+    def _triangles_in(self, primitive: Json) -> int:
+        count = self.header["accessors"][primitive.get("indices", primitive["attributes"]["POSITION"])]["count"]
+        return count // 3 if primitive.get("mode", TRIANGLES) == TRIANGLES else count - 2
+
+    def _part(self, name: str, primitive: Json, matrices: np.ndarray) -> tuple[Part, dict[str, np.ndarray]]:
+        plain = Look(colour=(1, 1, 1)) if "COLOR_0" in primitive["attributes"] else Look()
+        look, mapping = self.materials[primitive["material"]] if "material" in primitive else (plain, {})
+        coordinates = f"TEXCOORD_{mapping.get('texCoord', 0)}"
+        indices, found = self.accessors.primitive(primitive, ["POSITION", "NORMAL", "COLOR_0", coordinates, *SKINNING])
+        corners = np.arange(len(found["POSITION"])) if indices is None else indices.astype(np.int64)
+        mode = TRIANGLES if DRACO in primitive.get("extensions", {}) else primitive.get("mode", TRIANGLES)
+        if mode == FAN:
+            faces = np.column_stack([corners[:1].repeat(len(corners[2:])), corners[1:-1], corners[2:]])
+        else:
+            faces = strip(corners) if mode == STRIP else corners[: len(corners) // 3 * 3].reshape(-1, 3)
+        colours, uv = found.get("COLOR_0"), found.get(coordinates)
+        if colours is not None:
+            colours = np.hstack([_srgb(colours[:, :3]), colours[:, 3:]])
         if uv is not None:
             cos, sin = np.cos(mapping.get("rotation", 0)), np.sin(mapping.get("rotation", 0))
             uv = uv * mapping.get("scale", 1) @ np.array([[cos, -sin], [sin, cos]]) + mapping.get("offset", 0)
-        return Part(
-            f"{nodes[0][0]} {name}",
-            look,
-            mesh["vertices"],
-            mesh["faces"],
-            np.concatenate([matrices for _, matrices in nodes]),
-            mesh.get("vertex_normals"),
-            None if colours is None else _srgb(colours[:, :3]),
-            uv,
+        return Part(name, look, found["POSITION"], faces, matrices, found.get("NORMAL"), colours, uv), found
+
+    def _morphed(self, part: Part, targets: list[Json], weights: tuple[float, ...]) -> Part:
+        for target, weight in zip(targets, weights, strict=False):
+            for key, name in ("vertices", "POSITION"), ("normals", "NORMAL"):
+                if weight and name in target and (values := getattr(part, key)) is not None:
+                    part = replace(part, **{key: values + weight * self.accessors.rows(target[name], name)})
+        return part
+
+    def _skinned(
+        self, part: Part, attributes: dict[str, np.ndarray], skin: Json, frames: dict[int, np.ndarray]
+    ) -> Part:
+        """As its joints pose it. The node that holds a skinned mesh does not move it."""
+        poses = np.array([frames[joint] for joint in skin["joints"]])
+        if "inverseBindMatrices" in skin:
+            poses = poses @ self.accessors.rows(skin["inverseBindMatrices"]).reshape(-1, 4, 4).mT[: len(poses)]
+        joints, weights = (
+            np.hstack([attributes[name] for name in SKINNING[k::2] if name in attributes]) for k in (0, 1)
         )
-
-    def _for_trimesh(self) -> Json:
-        """The header with triangles alone, and with materials and nodes that carry only their numbers."""
-        header, accessors = self.header, self.header.get("accessors", [])
-        meshes: list[Json] = [
-            {
-                "name": mesh.get("name") or "mesh",
-                "primitives": [self._primitive(one) for one in mesh["primitives"] if one.get("mode", 4) >= TRIANGLES],
-            }
-            for mesh in header.get("meshes", [])
-        ]
-        counted = (one.get("indices", one["attributes"]["POSITION"]) for mesh in meshes for one in mesh["primitives"])
-        check_size(self.files.scene, sum(accessors[number]["count"] for number in counted) // 3)
-        nodes = []
-        for number, node in enumerate(header.get("nodes", [])):
-            drawn = "mesh" in node and meshes[node["mesh"]]["primitives"]
-            keys = ["children", "matrix", "translation", "rotation", "scale", *(["mesh"] if drawn else [])]
-            nodes.append({key: node[key] for key in keys if key in node} | {"extras": {"number": number}})
-        children = {child for node in nodes for child in node.get("children", [])}
-        roots = [{"nodes": [number for number in range(len(nodes)) if number not in children]}]
-        return {
-            "buffers": [{"uri": str(number)} for number in range(len(self.buffers))],
-            "bufferViews": header.get("bufferViews", []),
-            "accessors": accessors,
-            "materials": [{"name": str(number)} for number in range(len(self.materials))],
-            "meshes": meshes,
-            "nodes": nodes,
-            "scenes": [(header.get("scenes") or roots)[header.get("scene", 0)]],
-        }
-
-    def _primitive(self, primitive: Json) -> Json:
-        """trimesh hands over, unchanged, the attributes whose names begin with an underscore."""
-        given = primitive["attributes"]
-        mapping = self.materials[primitive["material"]][1] if "material" in primitive else {}
-        names = {"POSITION": "POSITION", "NORMAL": "NORMAL", "_COLOUR": "COLOR_0"}
-        names["_UV"] = f"TEXCOORD_{mapping.get('texCoord', 0)}"
-        attributes = {ours: given[theirs] for ours, theirs in names.items() if theirs in given}
-        sparse = any("sparse" in self.header["accessors"][number] for number in attributes.values())
-        if sparse or primitive.get("mode") == FAN:
-            feature = "sparse accessors" if sparse else "triangle fans"
-            raise InputError(f"{self.files.scene} has {feature}, which are unsupported. {EXPORT_PLAINLY}")
-        kept = {key: primitive[key] for key in ("indices", "material", "mode") if key in primitive}
-        return kept | {"attributes": attributes}
+        weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+        blend = np.zeros((len(weights), 3, 4))
+        for joint, weight in zip(joints.T, weights.T, strict=True):
+            blend += weight[:, None, None] * poses[np.where(weight > 0, joint, 0).astype(int), :3]
+        vertices = np.einsum("nij,nj->ni", blend[..., :3], part.vertices) + blend[..., 3]
+        normals = None if part.normals is None else np.einsum("nij,nj->ni", blend[..., :3], part.normals)
+        return replace(part, vertices=vertices, normals=normals, matrices=np.eye(4)[None])
 
     def _instances(self, node: Json) -> np.ndarray:
         """The matrices (n, 4, 4) at which a node has its mesh, in its own frame."""
-        attributes = node.get("extensions", {}).get(INSTANCING, {}).get("attributes")
-        if not attributes:
-            return np.eye(4)[None]
-        from scipy.spatial.transform import Rotation
-
-        matrices = np.tile(np.eye(4), (self.header["accessors"][next(iter(attributes.values()))]["count"], 1, 1))
-        if "ROTATION" in attributes:
-            matrices[:, :3, :3] = Rotation.from_quat(self._rows(attributes["ROTATION"], 4)).as_matrix()
-        if "SCALE" in attributes:
-            matrices[:, :3, :3] *= self._rows(attributes["SCALE"], 3)[:, None]
-        if "TRANSLATION" in attributes:
-            matrices[:, :3, 3] = self._rows(attributes["TRANSLATION"], 3)
-        return matrices
-
-    def _rows(self, number: int, width: int) -> np.ndarray:
-        accessor = self.header["accessors"][number]
-        kind = np.dtype({5120: "i1", 5122: "<i2", 5126: "<f4"}[accessor["componentType"]])
-        stride = self.header["bufferViews"][accessor["bufferView"]].get("byteStride", width * kind.itemsize)
-        data, start = self._view(accessor["bufferView"]), accessor.get("byteOffset", 0)
-        return np.ndarray((accessor["count"], width), kind, data, start, (stride, kind.itemsize)).astype(float)
+        attributes = node.get("extensions", {}).get(INSTANCING, {}).get("attributes", {})
+        return _composed({name.lower(): self.accessors.rows(number) for name, number in attributes.items()})
 
     def _material(self, material: Json) -> tuple[Look, Json]:
         """Its look, and how its picture is laid on: `texCoord`, `offset`, `rotation` and `scale`."""
@@ -160,42 +144,52 @@ class Gltf:
         pbr = extensions.get("KHR_materials_pbrSpecularGlossiness") or material.get("pbrMetallicRoughness", {})
         *colour, opacity = pbr.get("baseColorFactor", pbr.get("diffuseFactor", [1, 1, 1, 1]))
         used = pbr.get("baseColorTexture", pbr.get("diffuseTexture"))
-        if not any(colour):  # as scans and baked scenes often are
-            colour, used = material.get("emissiveFactor", colour), material.get("emissiveTexture", used)
-        cutoff = {"MASK": material.get("alphaCutoff", 0.5), "BLEND": 0.5}.get(material.get("alphaMode", ""), 0)
-        if extensions.get("KHR_materials_transmission", {}).get("transmissionFactor", 0) > 0.5:
-            opacity, cutoff = 0, 0.5
+        unlit = "KHR_materials_unlit" in extensions
+        if not any(colour) and any(material.get("emissiveFactor", [])):  # as scans and baked scenes often are
+            colour, used = material["emissiveFactor"], material.get("emissiveTexture", used)
+            unlit = True
+        cutoff = {"MASK": material.get("alphaCutoff", 0.5), "BLEND": None}.get(material.get("alphaMode", ""), 0)
+        if (clear := extensions.get("KHR_materials_transmission", {}).get("transmissionFactor", 0)) > 0.5:
+            opacity, cutoff = 1 - clear, None
         red, green, blue = _srgb(np.array(colour, float)).tolist()
-        look = Look(material.get("name", ""), (red, green, blue), opacity=opacity, cutoff=cutoff)
+        look = Look(material.get("name", ""), (red, green, blue), opacity=opacity, cutoff=cutoff, unlit=unlit)
         if not used:
             return look, {}
         texture = self.header["textures"][used["index"]]
+        if not (picture := self._picture(texture)):
+            return replace(look, colour=Look().colour if min(look.colour) > 0.8 else look.colour), {}
         sampler = self.header["samplers"][texture["sampler"]] if "sampler" in texture else {}
         wrap = WRAPS[sampler.get("wrapS", REPEAT)], WRAPS[sampler.get("wrapT", REPEAT)]
         mapping = used | used.get("extensions", {}).get(TRANSFORM, {})
-        return replace(look, picture=self._picture(texture), wrap=wrap), mapping
+        return replace(look, picture=picture, wrap=wrap), mapping
 
-    def _picture(self, texture: Json) -> Picture:
+    def _picture(self, texture: Json) -> Picture | None:
         extensions = texture.get("extensions", {})
-        number = extensions.get("EXT_texture_webp", texture).get("source")
+        choices = [extensions.get(WEBP, {}), texture, *(extensions.get(name, {}) for name in OTHER_IMAGES)]
+        number = next((choice["source"] for choice in choices if "source" in choice), None)
         if number is None:
-            kind = ", ".join(extensions) or "no image"
-            raise InputError(f"{self.files.scene} has a texture with {kind}, which is unsupported. Use PNG or JPEG.")
+            return None
         if number not in self._pictures:
             image = self.header["images"][number]
-            data = self._fetch(image["uri"], "texture") if "uri" in image else self._view(image["bufferView"])
-            self._pictures[number] = Picture(f"{image.get('uri') or image.get('name') or number!s:.80}", data)
+            name = image.get("name") or f"image {number}"
+            if "uri" not in image:
+                data: bytes | None = bytes(self.accessors.view(image["bufferView"]))
+            elif (data := embedded(image["uri"])) is None:
+                data = self.files.read_if_there(name := file_name(self.files, image["uri"]))
+            self._pictures[number] = self.files.picture(f"{name:.200}", data)
         return self._pictures[number]
 
-    def _view(self, number: int) -> bytes:
-        view = self.header["bufferViews"][number]
-        start = view.get("byteOffset", 0)
-        return self.buffers[view["buffer"]][start : start + view["byteLength"]]
 
-    def _fetch(self, uri: str, kind: str) -> bytes:
-        if uri.startswith("data:"):
-            return base64.b64decode(uri.partition(",")[2])
-        return self.files.read(uri if self.files.find(uri) else unquote(uri), kind)
+def _composed(node: Json) -> np.ndarray:
+    """Matrices (n, 4, 4) from any of `translation`, `rotation` and `scale`, each given once or n times."""
+    given = {key: np.array(node[key], float, ndmin=2) for key in ("translation", "rotation", "scale") if key in node}
+    matrices = np.tile(np.eye(4), (max(map(len, given.values()), default=1), 1, 1))
+    if "rotation" in given and given["rotation"].any():
+        matrices[:, :3, :3] = Rotation.from_quat(given["rotation"]).as_matrix()
+    if "scale" in given:
+        matrices[:, :3, :3] *= given["scale"][:, None]
+    matrices[:, :3, 3] = given.get("translation", 0)
+    return matrices
 
 
 def _split(data: bytes) -> tuple[Json, bytes]:
@@ -212,10 +206,6 @@ def _split(data: bytes) -> tuple[Json, bytes]:
 
 def _unknown(extensions: list[str]) -> str:
     return ", ".join(name for name in extensions if name not in READ and not name.startswith(HARMLESS))
-
-
-def _fractions(values: np.ndarray) -> np.ndarray:
-    return values / np.float32(np.iinfo(values.dtype).max) if values.dtype.kind in "iu" else values
 
 
 def _srgb(linear: np.ndarray) -> np.ndarray:

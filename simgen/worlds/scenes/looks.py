@@ -2,12 +2,14 @@
 
 import io
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from simgen.worlds.mesh import LARGEST_TEXTURE, WHITE, Texture
+from simgen.worlds.mesh import LARGEST_TEXTURE, WHITE, Mesh, Texture, join
+from simgen.worlds.scenes.cutting import cut
 from simgen.worlds.scenes.parts import Look, Part, Picture, Wrap
 from trajectories.errors import InputError
 
@@ -52,26 +54,19 @@ class Textures:
         while len({_recipe(part) for part in parts}) * self.side**2 > MAX_TEXELS:
             self.side //= 2
 
-    def on(self, part: Part) -> tuple[Texture, np.ndarray | None]:
-        """A part's texture, and its vertices' places in it. Without coordinates it is laid on by the metre."""
-        if not (part.look.picture or part.look.mask):
-            return WHITE, None
-        recipe, wrap = _recipe(part), _wrap(part)
-        if recipe not in self._made:
+    def of(self, part: Part) -> Texture:
+        if not part.look.textured:
+            return WHITE
+        if (recipe := _recipe(part)) not in self._made:
             image = self._image(part.look)
-            for axis, kind in zip((1, 0), wrap, strict=True):  # the renderer's textures can only repeat
+            for axis, kind in zip((1, 0), _wrap(part), strict=True):  # the renderer's textures can only repeat
+                side = image.shape[axis]
                 if kind == "mirror":
                     image = np.concatenate([image, np.flip(image, axis)], axis)
-                elif kind == "clamp":
-                    image = image.take(np.arange(-image.shape[axis], 2 * image.shape[axis]), axis, mode="clip")
+                elif kind == "clamp":  # the picture, then its last line drawn out, then its first
+                    image = image.take(np.roll(np.arange(2 * side) - side // 2, -(side // 2)), axis, mode="clip")
             self._made[recipe] = Texture(np.asarray(self._shrunk(Image.fromarray(image))))
-        if part.uv is None:
-            return self._made[recipe], None
-        columns = [
-            {"repeat": values, "mirror": values / 2, "clamp": (values.clip(-0.95, 1.95) + 1) / 3}[kind]
-            for values, kind in zip(part.uv.T, wrap, strict=True)
-        ]
-        return self._made[recipe], np.column_stack(columns)
+        return self._made[recipe]
 
     def _image(self, look: Look) -> np.ndarray:
         """RGB, or RGBA with an alpha that passes a half where the material's passes its cutoff."""
@@ -82,7 +77,9 @@ class Textures:
         mask = self._decode(look.mask) if look.mask and look.picture else image
         if not look.cutoff or not (look.mask or mask.has_transparency_data):
             return rgb
-        alpha = mask.convert("RGBA").getchannel("A") if mask.has_transparency_data else mask.convert("L")
+        alpha = mask.convert("RGBA").getchannel("A")
+        if look.mask and look.mask != look.picture and np.asarray(alpha).min() == 255:
+            alpha = mask.convert("L")
         shares = np.asarray(alpha.resize(rgb.shape[1::-1], Image.Resampling.BOX)) / 255 * look.opacity
         return np.dstack([rgb, (shares >= look.cutoff) * np.uint8(255)])
 
@@ -102,6 +99,25 @@ class Textures:
 
     def _shrunk(self, image: Image.Image) -> Image.Image:
         return image.resize((min(image.width, self.side), min(image.height, self.side)), Image.Resampling.BOX)
+
+
+def wrapped(mesh: Mesh, part: Part) -> Mesh:
+    """A part's mesh, with its coordinates in the texture that `Textures` makes for it.
+
+    Clamping bends them, so triangles are cut where it begins. That is a little outside the picture, so that filters do
+    not reach round to the other edge.
+    """
+    for axis, kind in enumerate(_wrap(part)):
+        if kind == "repeat":
+            continue
+        low, high = (-0.25, 1.25) if kind == "clamp" else (-np.inf, np.inf)
+        if kind == "clamp":
+            for edge in low, high:
+                mesh = join(cut(mesh, mesh.uv[..., axis] - edge))
+        uv = mesh.uv.copy()
+        uv[..., axis] = uv[..., axis].clip(low, high) / 2
+        mesh = replace(mesh, uv=uv)
+    return mesh
 
 
 def _recipe(part: Part) -> tuple[object, ...]:

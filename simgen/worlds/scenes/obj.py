@@ -1,126 +1,150 @@
-"""Wavefront OBJ.
+"""Wavefront OBJ. Each kind of statement is parsed for the whole file at once, as scans have millions of lines."""
 
-trimesh decodes the meshes. Materials are read here, since it takes only one library, no map's options and no alpha,
-and passes over missing files.
-"""
-
-import io
-import logging
 import re
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from simgen.worlds.scenes.parts import Files, Look, Part, Picture, check_size
+from simgen.worlds.scenes.mtl import Mapping, clean, read_library, read_material
+from simgen.worlds.scenes.parts import Files, Look, Part, check_size, numbers
+from simgen.worlds.scenes.polygons import triangulate
 
-log = logging.getLogger(__name__)
-
-_OPTION = re.compile(r"-(?:(s|o|t|mm)((?: [-+.\d]+(?= )){1,3})|(\w+) (\S+)) ")
-
-Statements = dict[str, str]
-Mapping = dict[str, list[float]]
+NEWLINE, SPACE, SLASH = b"\n /"
 
 
 class Obj:
     def __init__(self, files: Files) -> None:
-        self.files, self.text = files, _text(files.main)
-        defined: dict[str, Statements] = {}
-        for line in dict.fromkeys(re.findall(r"\nmtllib (.*\S)", self.text)):
-            line = line.strip('" ')
-            several = not files.find(line) and line.lower().count(".mtl") > 1
-            for name in line.split() if several else [line]:
-                defined |= _library(_text(files.read(name, "material library")), name)
-        used = dict.fromkeys(name.strip() for name in re.findall(r"\nusemtl (.*)", self.text))
-        self.undefined = [name for name in used if name not in defined] if defined else []
-        self.materials = {name: self._material(name, defined.get(name, {})) for name in used}
+        self.files, self.text = files, clean(files.main)
+        defined = {}
+        for name in self._libraries():
+            defined |= read_library(files, name)
+        used = list(dict.fromkeys(_name(found) for found in re.findall(rb"\nusemtl (.*)", self.text)))
+        self.materials = {name: read_material(files, name, defined[name]) for name in used if name in defined}
+        if not used and len(defined) == 1:
+            self.materials[""] = read_material(files, *defined.popitem())
+        elif not used and defined:
+            files.remarks.append(f"no `usemtl` line chooses among {', '.join(defined):.300}, so they are unused")
+        elif defined and (undefined := [name for name in used if name not in defined]):
+            files.remarks.append(f"no library defines {', '.join(undefined):.300}, so they are drawn grey")
+
+    def _libraries(self) -> Iterator[str]:
+        namesake = f"{self.files.scene.stem}.mtl"
+        for line in dict.fromkeys(_name(found).strip('"') for found in re.findall(rb"\nmtllib (.*\S)", self.text)):
+            if self.files.find(line):
+                yield line
+            elif line.lower().count(".mtl") > 1:
+                yield from (name.strip('" ') for name in re.findall(r"(?i).+?\.mtl", line))
+            else:
+                yield namesake if self.files.find(namesake) else line  # the pair was renamed
 
     def parts(self) -> list[Part]:
-        from trimesh.exchange.obj import load_obj
+        lines = _Lines(self.text)
+        faces = lines.of(b"f ")
+        check_size(self.files.scene, len(faces))
+        points, uv, normals = lines.table(b"v ", 3, 6), lines.table(b"vt ", 1, 2), lines.table(b"vn ", 3, 3)
+        corners, sizes = lines.corners()
+        if (corners[1:].max(axis=1, initial=-1) >= [len(uv), len(normals)]).any():
+            unlisted = np.array([[False], [not len(uv)], [not len(normals)]])
+            corners = np.where(unlisted, -1, corners)
+        triangles, polygon = triangulate(points[:, :3], corners[0], sizes)
+        labels, label = lines.labels(faces)
+        unmapped = (corners[1][triangles] < 0).any(axis=1)
+        group = label[polygon] * 2 + unmapped
+        order = np.argsort(group, kind="stable")
+        groups, starts = np.unique(group[order], return_index=True)
+        colours = None if np.isnan(points[:, 5]).all() else points[:, 3:] / (255 if np.nanmax(points[:, 3:]) > 2 else 1)
+        normals = np.vstack([normals, np.zeros(3)])  # for corners with none, whose faces are drawn flat
 
-        check_size(self.files.scene, self.text.count("\nf "))
-        if self.undefined:
-            log.warning("%s: no library defines %s. They are drawn grey.", self.files.scene.name, self.undefined)
-        numbers = {name: number for number, name in enumerate(self.materials)}
-        text = re.sub(r"\nusemtl (.*)", lambda found: f"\nusemtl {numbers[found[1].strip()]}", self.text)
-        if re.search(r"\nf [^\n-]*-", text):
-            text = _counted_from_the_start(text)
-        library: Any = {"numbers": "".join(f"newmtl {number}\n" for number in numbers.values())}
-        loaded = load_obj(io.StringIO(f"mtllib numbers{text}"), library, split_objects=True, split_groups=True)
-        materials = {str(number): material for number, material in enumerate(self.materials.values())}
-        return [_part(name, mesh, materials) for name, mesh in loaded.get("geometry", {}).items()]
-
-    def _material(self, name: str, statements: Statements) -> tuple[Look, Mapping]:
-        picture, mapping = self._map(statements.get("map_kd"), statements)
-        mask, _ = self._map(statements.get("map_d"), statements)
-        red, green, blue = np.resize(np.array(statements.get("kd", "1" if picture else "0.8").split(), float), 3)
-        colour = (1, 1, 1) if picture and not red + green + blue else (red, green, blue)
-        opacity = float(statements.get("d", "1").split()[-1])
-        look = Look(name, colour, picture, mask, opacity, cutoff=0.5)
-        return replace(look, wrap=("clamp", "clamp")) if "clamp" in mapping else look, mapping
-
-    def _map(self, statement: str | None, statements: Statements) -> tuple[Picture | None, Mapping]:
-        """The picture that a statement such as `-s 2 2 1 old bricks.png` names, and its options."""
-        if not statement:
-            return None, {}
-        options: Mapping = {}
-        while found := _OPTION.match(statement):
-            if found[1]:
-                options[found[1]] = [float(number) for number in found[2].split()]
-            elif found[4] == "on":
-                options[found[3]] = []
-            statement = statement[found.end() :]
-        name = statement.strip('"')
-        beside_the_library = statements["folder"] + name
-        path = beside_the_library if self.files.find(beside_the_library) else name
-        return Picture(name, self.files.read(path, "texture")), options
+        parts = []
+        for number, mine in zip(groups, np.split(order, starts[1:]), strict=False):
+            name, material = labels[number // 2]
+            look, mapping = self.materials.get(material, (Look(material), {}))
+            (v, vt, vn), indices = _welded(corners[:, triangles[mine].ravel()])
+            part = Part(name or self.files.scene.stem, look, points[v, :3], indices.reshape(-1, 3), np.eye(4)[None])
+            if colours is not None and not np.isnan(colours[v, 2]).all():
+                look = replace(look, colour=(1, 1, 1), unlit=look.unlit or material not in self.materials)
+                part = replace(part, look=look, colours=np.nan_to_num(colours[v], nan=0.8))
+            mapped = None if number % 2 else _mapped(np.nan_to_num(uv[vt]), mapping)
+            parts.append(replace(part, uv=mapped, normals=normals[vn] if vn.max() >= 0 else None))
+        return parts
 
 
-def _text(data: bytes) -> str:
-    """With a statement on each line, a newline before each, and no tabs, indents or comments."""
-    text = "\n" + io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read().replace("\t", " ")
-    text = text.replace("\\\n", " ")
-    for clutter, clean in ((r"\n +", "\n"), (r"\n#.*", ""), (r" # .*", "")):
-        text = re.sub(clutter, clean, text)
-    return text
+class _Lines:
+    """A cleaned file's lines, each with the newline before it."""
+
+    def __init__(self, text: bytes) -> None:
+        self.text, self.bytes = text, np.frombuffer(text, np.uint8)
+        self.starts = np.flatnonzero(self.bytes == NEWLINE)
+        self.lengths = np.diff(self.starts, append=len(text))
+
+    def of(self, key: bytes) -> np.ndarray:
+        """The numbers of the lines that begin so."""
+        found = np.flatnonzero(self.lengths > len(key))
+        for place, byte in enumerate(key, 1):
+            found = found[self.bytes[self.starts[found] + place] == byte]
+        return found
+
+    def table(self, key: bytes, least: int, width: int) -> np.ndarray:
+        """The first numbers of those lines, and NaN where one has no more."""
+        text, _, sizes = self._words(key)
+        values = numbers(text, float, sizes.sum())
+        if (sizes < least).any():
+            raise ValueError(f"line {self.of(key)[sizes.argmin()] + 1} has too few numbers")
+        places = (np.cumsum(sizes) - sizes)[:, None] + np.arange(width)
+        return np.where(np.arange(width) < sizes[:, None], values.take(places, mode="clip"), np.nan)
+
+    def corners(self) -> tuple[np.ndarray, np.ndarray]:
+        """The v, vt and vn (3, n) of the faces' corners, from 0 or as -1 for none, and how many each face has."""
+        text, words, sizes = self._words(b"f ")
+        slashes = np.flatnonzero(np.frombuffer(text, np.uint8) == SLASH)
+        fields = 1 + np.diff(np.searchsorted(slashes, words), append=len(slashes))
+        text = (text + b" ").replace(b"/", b" 0").replace(b"0-", b"-")  # so that an empty field is 0
+        values, first = numbers(text, np.int64, fields.sum()), np.cumsum(fields) - fields
+        corners = np.array([values.take(first + k, mode="clip") * (fields > k) for k in range(3)])
+        for row, key in zip(corners, (b"v ", b"vt ", b"vn "), strict=True):
+            if (backward := row < 0).any():  # these count back from their own line
+                row += backward * (1 + np.repeat(np.searchsorted(self.of(key), self.of(b"f ")), sizes))
+                if row[backward].min() < 1:
+                    raise ValueError("a face has a vertex that does not exist")
+        return corners - 1, sizes
+
+    def labels(self, faces: np.ndarray) -> tuple[list[tuple[str, str]], np.ndarray]:
+        """Each distinct name and material, and which of them each face's line falls under."""
+        state = {b"o": "", b"g": "", b"usemtl": ""}
+        lines = np.sort(np.concatenate([self.of(key + b" ") for key in state]))
+        labels, chosen = {("", ""): 0}, [0]
+        for start, length in zip(self.starts[lines], self.lengths[lines], strict=True):
+            key, _, value = self.text[start + 1 : start + length].partition(b" ")
+            state |= {key: _name(value)} | ({b"g": ""} if key == b"o" else {})
+            chosen.append(labels.setdefault((f"{state[b'o']} {state[b'g']}".strip(), state[b"usemtl"]), len(labels)))
+        return list(labels), np.array(chosen)[np.searchsorted(lines, faces)]
+
+    def _words(self, key: bytes) -> tuple[bytes, np.ndarray, np.ndarray]:
+        """Those lines without their key, where each word starts, and how many words each line has."""
+        chosen = np.zeros(len(self.starts), bool)
+        chosen[self.of(key)] = True
+        text = self.bytes[np.repeat(chosen, self.lengths)].tobytes().replace(b"\n" + key, b"\n")
+        text = re.sub(rb"#.*", b"", text)
+        data = np.frombuffer(text, np.uint8)
+        words = 1 + np.flatnonzero((data[:-1] <= SPACE) & (data[1:] > SPACE))
+        return text, words, np.diff(np.searchsorted(words, np.flatnonzero(data == NEWLINE)), append=len(words))
 
 
-def _library(text: str, name: str) -> dict[str, Statements]:
-    materials: dict[str, Statements] = {}
-    statements: Statements = {}
-    for key, value in re.findall(r"\n(\S+) +(.*\S)", text):
-        if key.lower() == "newmtl":
-            statements = materials[value] = {"folder": re.sub(r"[^/\\]*$", "", name)}
-        else:
-            statements[key.lower()] = value
-    return materials
+def _name(text: bytes) -> str:
+    return text.decode(errors="replace").strip()
 
 
-def _counted_from_the_start(text: str) -> str:
-    """A negative index counts back from its own line, but trimesh would count from the end of the file."""
-    counts, lines = {"v": 0, "vt": 0, "vn": 0}, text.split("\n")
-
-    def corner(word: str) -> str:
-        pairs = zip(word.split("/"), counts.values(), strict=False)
-        return "/".join(str(count + 1 + int(index)) if index.startswith("-") else index for index, count in pairs)
-
-    for number, line in enumerate(lines):
-        key, _, rest = line.partition(" ")
-        if key in counts:
-            counts[key] += 1
-        elif key == "f":
-            lines[number] = " ".join(["f", *map(corner, rest.split())])
-    return "\n".join(lines)
+def _welded(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Corners (3, n) with no repeats, and which of those each is. Where a vertex has a seam, all are kept."""
+    low = corners[0].min()
+    if corners[0].max() - low < corners.shape[1]:
+        last = np.zeros(corners[0].max() - low + 1, np.int64)
+        last[corners[0] - low] = np.arange(corners.shape[1])
+        if all(np.array_equal(row[last][corners[0] - low], row) for row in corners[1:]):
+            return corners[:, last], corners[0] - low
+    return corners, np.arange(corners.shape[1])
 
 
-def _part(name: str, mesh: dict[str, Any], materials: dict[str, tuple[Look, Mapping]]) -> Part:
-    visual, colours, polygons = mesh["visual"], mesh.get("vertex_colors"), mesh["faces"]
-    look, mapping = materials.get(visual.material.name if visual else "", (Look(), {}))
-    if colours is not None:
-        colours = colours / 255 if colours.max() > 2 else colours
-        look = replace(look, colour=(1, 1, 1))
-    uv = visual.uv if visual else None
-    if uv is not None:
-        uv = (uv * [*mapping.get("s", []), 1, 1][:2] + [*mapping.get("o", []), 0, 0][:2]) * [1, -1] + [0, 1]
-    faces = polygons[:, [[0, k, k + 1] for k in range(1, polygons.shape[1] - 1)]].reshape(-1, 3)
-    return Part(name, look, mesh["vertices"], faces, np.eye(4)[None], mesh.get("vertex_normals"), colours, uv)
+def _mapped(uv: np.ndarray, mapping: Mapping) -> np.ndarray:
+    return (uv * [*mapping.get("s", []), 1, 1][:2] + [*mapping.get("o", []), 0, 0][:2]) * [1, -1] + [0, 1]

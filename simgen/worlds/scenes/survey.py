@@ -1,4 +1,4 @@
-"""A look at a sample of a scene's triangles: which way is up, whether it is in metres, and where its things are."""
+"""A look at a sample of a scene's triangles: whether it is in metres, and where its things are."""
 
 import logging
 import math
@@ -81,7 +81,7 @@ class Survey:
 def frame(scene: Path, survey: Survey, scale: float | None, up: str) -> np.ndarray:
     """The matrix from the file's coordinates to east, north and up in metres."""
     matrix = np.eye(4)
-    matrix[:3, :3] = np.multiply(TO_Z_UP[_up_axis(scene, survey) if up == "auto" else up], scale or 1)
+    matrix[:3, :3] = np.multiply(TO_Z_UP[up], scale or 1)
     survey = survey.moved(matrix)
     if scale is None:
         _check_units(scene, survey)
@@ -89,23 +89,6 @@ def frame(scene: Path, survey: Survey, scale: float | None, up: str) -> np.ndarr
         matrix[:3, 3] = -middle.round()
         log.info("%s lies far out, so poses count from %.0f m east, %.0f north, %.0f up.", scene.name, *middle.round())
     return matrix
-
-
-def _up_axis(scene: Path, survey: Survey) -> str:
-    """A place spreads along two axes, and a model stands on 0 along the third. glTF has y up; OBJ does not say."""
-    low, size = survey.corners.min(axis=(0, 1)), np.ptp(survey.corners, axis=(0, 1))
-    (_, facing_y, facing_z), (_, on_y, on_z) = survey.areas.sum(axis=0), np.abs(low) <= 0.02 * size
-    spreads = facing_z > 1.2 * facing_y and size[:2].min() > max(1.2 * size[2], 3)
-    stands = on_z and not on_y and facing_y < 1.2 * facing_z
-    if scene.suffix.lower() == ".obj" and (stands or (spreads and (on_z or not on_y))):
-        log.info("%s seems to have z up. If not, add --set parameters.up=y.", scene.name)
-        return "z"
-    if spreads:
-        raise InputError(
-            f"{scene} seems to lie on its side: it spreads along x and y, and y is taken to be up. If z is up, add "
-            "--set parameters.up=z. If it is right as it is, add --set parameters.up=y."
-        )
-    return "y"
 
 
 def _check_units(scene: Path, survey: Survey) -> None:
@@ -120,12 +103,12 @@ def _check_units(scene: Path, survey: Survey) -> None:
         offers = [("To make it the size of a place", 10.0 ** math.ceil(math.log10(least)))]
     else:
         return
-    advice = " ".join(f"{case} ({_measure(size * by)} m), add --set parameters.scale={by:g}." for case, by in offers)
+    advice = " ".join(f"{case} ({measure(size * by)} m), add --set parameters.scale={by:g}." for case, by in offers)
     raise InputError(
-        f"{scene} does not seem to be in metres: it measures {_measure(size)}, the last being its height. {advice} "
+        f"{scene} does not seem to be in metres: it measures {measure(size)}, the last being its height. {advice} "
         "If it is right as it is, add --set parameters.scale=1."
     )
 
 
-def _measure(size: np.ndarray) -> str:
+def measure(size: np.ndarray) -> str:
     return " x ".join(f"{side:,.0f}" if side >= 100 else f"{side:.2g}" for side in size)
