@@ -80,7 +80,8 @@ class Accessors:
             indices = np.ravel(mesh.faces)
             for name in given.keys() & draco["attributes"].keys():
                 values = mesh.get_attribute_by_unique_id(draco["attributes"][name])["data"]
-                found[name] = self._scaled(values, given[name], name)
+                kind = TYPES[self.header["accessors"][given[name]]["componentType"]]  # DracoPy widens whole numbers
+                found[name] = self._scaled(values.astype(kind), given[name], name)
         else:
             indices = self.rows(primitive["indices"])[:, 0] if "indices" in primitive else None
         return indices, found | {name: self.rows(number, name) for name, number in given.items() if name not in found}

@@ -97,8 +97,8 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
         (material,) = piece.mesh.materials
         material = replace(material, snow_from=2 if indoors else material.snow_from)
         mesh = replace(piece.mesh, materials=(material,))
-        if places.in_a_shell and not material.two_sided:  # its backs are all that is seen, so it has no twin
-            mesh = replace(mesh, materials=(replace(material, two_sided=True, twinned=False),))
+        if places.in_a_shell and not material.two_sided:
+            mesh = replace(mesh, materials=(replace(material, two_sided=True, twinned=len(pieces) > 1),))
         if piece.matrices is None:
             world.add(mesh)
         else:

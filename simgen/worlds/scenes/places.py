@@ -9,6 +9,7 @@ room, which shows them the backs of its walls, from a thing to walk around.
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -24,6 +25,7 @@ MAX_LEVELS = 1000
 LEVEL = math.cos(math.radians(35))  # the least upward part of a floor's normal
 LEAST_COVER = 0.25  # of the scene's outline from above: with less floor than this it is an object, not a place
 LEAST_ROOM = 0.08  # of that outline: the same, for a floor between walls and under a ceiling
+HOLLOW = 0.4  # the share of views from outside that show backs, past which a scene is an interior
 
 # In units of the headroom, which is 2 m for a person
 STEP, EYE, HIGHEST_CEILING = 0.15, 0.6, 8.0
@@ -48,76 +50,126 @@ class Places:
     """The triangles of a room's floor, with no holes."""
 
 
+@dataclass(frozen=True)
+class _Spots:
+    """Level spots with headroom, and what each sees. Methods take and give arrays of their numbers."""
+
+    survey: Survey
+    grid: Grid
+    headroom: float
+    cells: np.ndarray  # (n, 2), in the grid
+    points: np.ndarray  # (n, 3)
+    normals: np.ndarray  # (n, 3)
+    free: np.ndarray  # metres up to the next face, or inf
+    above: np.ndarray  # the upward part of that face's normal
+    in_solid: np.ndarray
+    fronts: np.ndarray  # of four level rays, how many first meet the front of a face
+    backs: np.ndarray
+    outline: np.ndarray  # the grid's vertical lines that meet the scene
+    extent: int  # how many of those are near things
+    lowest: float
+    hollow: bool
+
+    @cached_property
+    def covered(self) -> np.ndarray:
+        return self.free < HIGHEST_CEILING * self.headroom
+
+    @cached_property
+    def narrow(self) -> bool:
+        cells = np.column_stack(np.divmod(self.outline, self.grid.shape[1])).astype(np.int32)
+        return bool((min(cv2.minAreaRect(cells)[1]) + 1) * self.grid.step[0] < NARROWEST_ROOM * self.headroom)
+
+    def walkable(self, chosen: np.ndarray, least_area: float = LEAST_SIDE**2) -> np.ndarray:
+        points, cell, headroom = self.points[chosen], self.grid.step[0], self.headroom
+        regions = _regions(self.cells[chosen], points, self.normals[chosen], cell, headroom)
+        return chosen[_walkable(regions, points, self.covered[chosen], self.survey, cell, headroom, least_area)]
+
+    def off_furniture(self, chosen: np.ndarray) -> np.ndarray:
+        return chosen[~on_furniture(self.points[chosen], self.grid.step[0], self.headroom)] if len(chosen) else chosen
+
+    def cover(self, kept: np.ndarray) -> bool:
+        return len(kept) >= LEAST_COVER * self.extent
+
+    def places(self, kept: np.ndarray) -> Places:
+        indoors = bool(2 * np.count_nonzero(self.covered[kept]) > len(kept))
+        plinth = np.clip(np.ptp(self.survey.bounds[:, 2]), *np.multiply(PLINTH, self.headroom)) ** 2
+        wide = len(kept) * self.grid.step[0] ** 2 >= (1.5 * (LEAST_SIDE * self.headroom) ** 2 if indoors else plinth)
+        return Places(self.points[kept], indoors, self.cover(kept) and bool(wide))
+
+    def room(self, chosen: np.ndarray) -> Places | None:
+        """A room is a place however little of it is free, so long as the views from there are of its walls."""
+        floor = self.walkable(self.off_furniture(chosen), LEAST_FLOOR)
+        if not len(floor) or self.fronts[floor].mean() < self.backs[floor].mean() + 1:
+            return None
+        places = self.places(floor)
+        if self.hollow:
+            ground = filled_floor(places.points, self.grid, self.outline, self.headroom)
+            return replace(places, enough=True, hollow=True, ground=ground)
+        if not (self.cover(floor) or (places.indoors and len(floor) >= LEAST_ROOM * len(self.outline))):
+            return None
+        on_wheels = self.narrow and np.median(places.points[:, 2]) - self.lowest > STEP * self.headroom
+        return replace(places, enough=not on_wheels)
+
+
 def find_places(batches: Callable[[], Iterable[Batch]], survey: Survey, headroom: float, *, lawn: bool) -> Places:
-    """`lawn` says that the scene has been set on one, and so is no interior."""
+    """`lawn` says that the scene has been set on one, to be seen from outside."""
+    if (spots := _find_spots(batches, survey, headroom)) is None:
+        return Places(np.zeros((0, 3)), indoors=False, enough=False)
+    fronts, backs, covered, roofed = spots.fronts, spots.backs, spots.covered, np.isfinite(spots.free)
+    facing_up, under_a_back = spots.normals[:, 2] > 0, roofed & (spots.above > 0)
+    proper = facing_up & ~(spots.in_solid | (backs >= 3) | (under_a_back & ((fronts < 2) | ~covered)))
+    walled = fronts >= 3
+    if lawn:
+        within = (covered & walled | spots.hollow) & (spots.points[:, 2] > spots.lowest + 1e-3)
+        return spots.places(spots.walkable(np.flatnonzero(proper & ~within)))
+
+    kept = spots.walkable(np.flatnonzero(proper))
+    found = spots.places(kept)
+    if spots.hollow or found.indoors or not found.enough:
+        room = spots.room(np.flatnonzero(proper if spots.hollow or found.enough else proper & walled))
+        if room:
+            return room
+    if spots.cover(kept):
+        return found
+    if room := spots.room(np.flatnonzero(facing_up & covered & walled & ~under_a_back)):  # it lines a solid
+        return replace(room, in_a_shell=True)
+
+    kept = spots.walkable(np.flatnonzero(roofed & (fronts + backs >= 3)))
+    if spots.cover(kept):  # the outside of a vehicle or a house is a shell too, but is narrow or has a pitched roof
+        boxy = not spots.narrow and np.mean(np.abs(spots.above[kept]) > 0.97) > 0.5
+        return replace(shell := spots.places(kept), enough=bool(shell.enough and boxy), in_a_shell=True)
+    kept = spots.walkable(np.flatnonzero(~roofed))  # ground whose faces point down
+    return spots.places(kept) if spots.cover(kept) else found
+
+
+def _find_spots(batches: Callable[[], Iterable[Batch]], survey: Survey, headroom: float) -> _Spots | None:
     grid, near = _grid(survey, headroom)
     hits = cross_lines(batches(), grid, 2)
-    room = np.where(np.diff(hits.line, append=-1) == 0, np.diff(hits.at, append=0), np.inf)
-    spots = np.flatnonzero(
-        (np.abs(hits.normal[:, 2]) > LEVEL)
-        & (room >= headroom - 1e-3)
-        & (near[hits.line] | (room < HIGHEST_CEILING * headroom))
-    )
-    cells = np.column_stack(np.divmod(hits.line[spots], grid.shape[1]))
-    points, normals = np.column_stack([grid.origin[:2] + grid.step[:2] * cells, hits.at[spots]]), hits.normal[spots]
+    free = np.where(np.diff(hits.line, append=-1) == 0, np.diff(hits.at, append=0), np.inf)
+    in_reach = near[hits.line] | (free < HIGHEST_CEILING * headroom)
+    spots = np.flatnonzero((np.abs(hits.normal[:, 2]) > LEVEL) & (free >= headroom - 1e-3) & in_reach)
     if not len(spots):
-        return Places(points, indoors=False, enough=False)
-    roofed, covered = np.isfinite(room[spots]), room[spots] < HIGHEST_CEILING * headroom
-    above = np.roll(hits.normal[:, 2], -1)[spots]
-    fronts, backs, outside_backs = _walls(batches, grid, cells, points[:, 2] + EYE * headroom)
-    inside = _in_solids(hits)[spots] | (backs >= 3) | (roofed & (above > 0) & ((fronts < 2) | ~covered))
-
-    outline, cell = np.unique(hits.line), grid.step[0]
-    plinth = np.clip(np.ptp(survey.bounds[:, 2]), *np.multiply(PLINTH, headroom)) ** 2
-
-    def walkable(chosen: np.ndarray, least_area: float = LEAST_SIDE**2) -> np.ndarray:
-        regions = _regions(cells[chosen], points[chosen], normals[chosen], cell, headroom)
-        return chosen[_walkable(regions, points[chosen], covered[chosen], survey, cell, headroom, least_area)]
-
-    def covers(kept: np.ndarray) -> bool:
-        return bool(len(kept) >= LEAST_COVER * np.count_nonzero(near[outline]))
-
-    def places(kept: np.ndarray) -> Places:
-        indoors = bool(2 * np.count_nonzero(covered[kept]) > len(kept))
-        wide = len(kept) * cell**2 >= (1.5 * (LEAST_SIDE * headroom) ** 2 if indoors else plinth)
-        return Places(points[kept], indoors, covers(kept) and bool(wide))
-
-    proper = np.flatnonzero((normals[:, 2] > 0) & ~inside)
-    kept = walkable(proper)
-    found, narrow = places(kept), _width(outline, grid) < NARROWEST_ROOM * headroom
-    if lawn:
-        return found
-
-    # A room is a place however little of it is free, so long as the views from there are of its walls
-    hollow = outside_backs > 0.4
-    walled = proper[fronts[proper] >= (2 if hollow else 3)]
-    if len(walled) and (hollow or found.indoors or not found.enough):
-        wide_open = found.enough and not hollow
-        floor = kept if wide_open else proper if hollow else walled[covered[walled]]
-        floor = floor[~on_furniture(points[floor], cell, headroom)] if len(floor) else floor
-        floor = floor if wide_open else walkable(floor, LEAST_FLOOR)
-        if len(floor) and np.mean(fronts[floor]) > np.mean(backs[floor]):
-            raised = np.median(points[floor, 2]) - hits.at.min() > STEP * headroom
-            vehicle = narrow and raised and not hollow
-            in_a_room = hollow or len(floor) >= LEAST_ROOM * len(outline)
-            ground = filled_floor(points[floor], grid, outline, headroom) if hollow else None
-            enough = bool((found.enough or in_a_room) and not vehicle)
-            return replace(places(floor), enough=enough, hollow=hollow, ground=ground)
-    if covers(kept):
-        return found
-
-    kept = walkable(np.flatnonzero(roofed & (fronts + backs >= 3)))
-    if covers(kept):  # the outside of a vehicle or a house is a shell too, but is narrow or has a pitched roof
-        boxy = not narrow and np.mean(np.abs(above[kept]) > 0.97) > 0.5
-        return replace(shell := places(kept), enough=bool(shell.enough and boxy), in_a_shell=True)
-    kept = walkable(np.flatnonzero(~roofed))  # ground whose faces point down
-    return places(kept) if covers(kept) else found
-
-
-def _width(outline: np.ndarray, grid: Grid) -> float:
-    """Of the scene from above, across its narrowest way."""
-    cells = np.column_stack(np.divmod(outline, grid.shape[1])).astype(np.int32)
-    return float((min(cv2.minAreaRect(cells)[1]) + 1) * grid.step[0])
+        return None
+    cells, outline = np.column_stack(np.divmod(hits.line[spots], grid.shape[1])), np.unique(hits.line)
+    points = np.column_stack([grid.origin[:2] + grid.step[:2] * cells, hits.at[spots]])
+    fronts, backs, outer_backs = _walls(batches, grid, cells, points[:, 2] + EYE * headroom)
+    return _Spots(
+        survey,
+        grid,
+        headroom,
+        cells,
+        points,
+        hits.normal[spots],
+        free[spots],
+        above=np.roll(hits.normal[:, 2], -1)[spots],
+        in_solid=_in_solids(hits)[spots],
+        fronts=fronts,
+        backs=backs,
+        outline=outline,
+        extent=int(np.count_nonzero(near[outline])),
+        lowest=float(hits.at.min()),
+        hollow=outer_backs > HOLLOW and bool(np.mean(fronts >= 2) > 0.5),
+    )
 
 
 def _grid(survey: Survey, headroom: float) -> tuple[Grid, np.ndarray]:
@@ -164,8 +216,9 @@ def _walls(
         for hit, direction in ((ahead, 1), (ahead - 1, -1)):
             side = (lines[hit] == line) * facing[hit] * direction
             counts += [side < 0, side > 0]
-        ends = np.flatnonzero(np.diff(lines, prepend=-1))
-        outer += [facing[ends[:-1]] > 0, facing[ends[1:] - 1] < 0]
+        own = np.flatnonzero((passed > 0) & (passed < grid.shape[axis]))  # and not of a sky dome
+        first, last = own[np.diff(lines[own], prepend=-1) != 0], own[np.diff(lines[own], append=-1) != 0]
+        outer += [facing[first] > 0, facing[last] < 0]
     seen = np.concatenate(outer)
     return counts[0], counts[1], float(seen.sum() / max(len(seen), 1))
 

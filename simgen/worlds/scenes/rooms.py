@@ -40,7 +40,7 @@ def filled_floor(points: np.ndarray, grid: Grid, outline: np.ndarray, headroom: 
     """
     if np.ptp(points[:, 2]) > STOREY * headroom:
         return None
-    every = max(round(GROUND_CELL * headroom / grid.step[0]), 1)
+    every = max(round(GROUND_CELL * headroom / grid.step[0]), 3)
     cell, shape = every * grid.step[0], grid.shape[:2] // every + 2
     met = np.zeros(shape, bool)
     met[tuple(np.round(np.divide(np.divmod(outline, grid.shape[1]), every)).astype(int))] = True

@@ -1,123 +1,36 @@
 import base64
 import hashlib
-import io
-import json
 import pickle
 from contextlib import closing
 
 import numpy as np
 import pytest
 import trimesh
-from PIL import Image
 
 import simgen
 from simgen import InputError
 from simgen.run.clip_maker import ClipMaker
 from simgen.worlds import catalog
+from tests.simgen.worlds.scene_files import (
+    BLUE,
+    GREEN,
+    RED,
+    SMALL,
+    Y_UP,
+    YELLOW,
+    Poster,
+    box,
+    environment,
+    hues,
+    look_north,
+    png,
+    save,
+    sheet,
+    spots,
+    without_lids,
+)
 from trajectories import user_function
-from trajectories.rotations import gaze_rotations
 from trajectories.simulator import CLASSES
-
-RED, GREEN, BLUE, YELLOW = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0)
-NOON = {"hour": 12.5, "season": "summer", "cloud": 1, "fog": 0, "rain": 0, "snow": 0, "leaves": 0}
-SMALL = {"camera.width": 32, "camera.height": 24, "camera.frames": 2}
-Y_UP = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
-
-
-def box(low, high, inward=False):
-    mesh = trimesh.creation.box(bounds=[low, high])
-    return trimesh.Trimesh(mesh.vertices, mesh.faces[:, ::-1] if inward else mesh.faces, process=False)
-
-
-def sheet(half, z=0.0):
-    corners = [[-half, -half, z], [half, -half, z], [half, half, z], [-half, half, z]]
-    return trimesh.Trimesh(corners, [[0, 1, 2], [0, 2, 3]])
-
-
-def without_lids(mesh):
-    return trimesh.Trimesh(mesh.vertices, mesh.faces[np.abs(mesh.face_normals[:, 2]) < 0.5])
-
-
-def save(path, *meshes, matrix=Y_UP):
-    """Meshes are given east, north, up."""
-    trimesh.Scene([mesh.copy().apply_transform(matrix) for mesh in meshes]).export(path)
-    return path
-
-
-def environment(path, **parameters):
-    return simgen.load_config(world=path, overrides={"parameters": parameters}).environments[0]
-
-
-def spots(path, **parameters):
-    return np.concatenate(environment(path, **parameters).build(0).floors)[:, 0]
-
-
-def look_north(path, eye=(0, 0, 1.5), **parameters):
-    """A 90 degree view, 32 pixels a side."""
-    poses = np.eye(4)[None].copy()
-    poses[:, :3, :3], poses[0, :3, 3] = gaze_rotations(np.zeros(1), np.zeros(1)), (eye[1], eye[0], -eye[2])
-    footage = simgen.Scene(path, 0, parameters).render(
-        poses, {"width": 32, "height": 32, "fov_deg": 90}, NOON, ("depth", "segmentation")
-    )
-    return footage.rgb[0], footage.depth[0], footage.segmentation[0]
-
-
-def hues(rgb, places=((11, 11), (11, 20), (20, 11), (20, 20))):
-    return [tuple(255 * (rgb[place] > 0.6 * rgb[place].max())) for place in places]
-
-
-def png(pixels):
-    buffer = io.BytesIO()
-    Image.fromarray(np.array(pixels, np.uint8).repeat(16, 0).repeat(16, 1)).save(buffer, "png")
-    return buffer.getvalue()
-
-
-class Poster:
-    """A glTF written by hand: a floor, and 2 m to the north a square of 2 m with four colours, red at its top left."""
-
-    def __init__(self, folder):
-        self.path, self.data = folder / "My Scene.GLTF", b""
-        (folder / "Four Colours.png").write_bytes(png([[RED, GREEN], [BLUE, YELLOW]]))
-        self.header = {"asset": {"version": "2.0"}, "accessors": [], "bufferViews": []}
-        faces = self.add([0, 1, 2, 0, 2, 3], "<u2")
-        self.attributes = {
-            "POSITION": self.add([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]),
-            "TEXCOORD_0": self.add([[0, 1], [1, 1], [1, 0], [0, 0]]),
-        }
-        floor = {"POSITION": self.add([[-9, 0, 9], [9, 0, 9], [9, 0, -9], [-9, 0, -9]])}
-        self.texture, self.node = {"index": 0}, {"mesh": 0, "translation": [0, 1.5, -2], "name": "Wall.001"}
-        self.material = {"pbrMetallicRoughness": {"baseColorTexture": self.texture}}
-        self.header |= {
-            "meshes": [
-                {"primitives": [{"attributes": self.attributes, "indices": faces, "material": 0}]},
-                {"primitives": [{"attributes": floor, "indices": faces}], "name": "MainRoad"},
-            ],
-            "nodes": [self.node, {"mesh": 1}],
-            "materials": [self.material],
-            "textures": [{"source": 0, "sampler": 0}],
-            "samplers": [{}],
-            "images": [{"uri": "Four%20Colours.png"}],
-        }
-
-    def add(self, values, kind="<f4"):
-        values = np.array(values, kind)
-        self.header["bufferViews"].append({"buffer": 0, "byteOffset": len(self.data), "byteLength": values.nbytes})
-        self.header["accessors"].append(
-            {
-                "bufferView": len(self.header["bufferViews"]) - 1,
-                "count": len(values),
-                "componentType": {"<f4": 5126, "<u2": 5123}[kind],
-                "type": "SCALAR" if values.ndim == 1 else f"VEC{values.shape[1]}",
-            }
-        )
-        self.data += values.tobytes()
-        return len(self.header["accessors"]) - 1
-
-    def save(self):
-        self.path.with_name("data.bin").write_bytes(self.data)
-        buffers = {"buffers": [{"uri": "data.bin", "byteLength": len(self.data)}]}
-        self.path.write_text(json.dumps(self.header | buffers), encoding="utf-8-sig")
-        return self.path
 
 
 @pytest.fixture
@@ -357,8 +270,9 @@ def test_z_up(tmp_path):
     meshes = sheet(20), box([-1, 4, 0], [1, 5, 3])
     assert look_north(save(tmp_path / "z.obj", *meshes, matrix=np.eye(4)))[1][16, 16] == pytest.approx(4)
     assert look_north(save(tmp_path / "y.obj", *meshes))[1][16, 16] == pytest.approx(4)
+    assert look_north(save(tmp_path / "z.glb", *meshes, matrix=np.eye(4)))[1][16, 16] == pytest.approx(4)
     with pytest.raises(InputError, match=r"parameters\.up=z"):
-        spots(save(tmp_path / "z.glb", *meshes, matrix=np.eye(4)))
+        spots(save(tmp_path / "slab.glb", box([-9, -9, -1], [9, 9, 0]), matrix=np.eye(4)))
     assert look_north(tmp_path / "z.glb", up=" Z")[1][16, 16] == pytest.approx(4)
 
 
@@ -384,17 +298,14 @@ def test_map_coordinates_keep_their_precision(tmp_path):
     [
         (lambda path: path.with_name("data.bin").unlink(), "buffer 'data.bin', which is missing"),
         (lambda path: path.with_name("data.bin").write_bytes(b"abc"), "cut short: data.bin"),
-        (lambda path: path.with_name("Four Colours.png").unlink(), "texture 'Four Colours.png', which is missing"),
         (lambda path: path.with_name("Four Colours.png").write_text("x"), "Colours.png', which cannot be decoded"),
         (lambda path: path.write_text(""), "not a valid .GLTF"),
         (lambda path: path.write_text("version https://git-lfs"), "git lfs pull"),
         (lambda path: path.write_text('{"asset": {"version": "1.0"}}'), "glTF 1.0"),
         (lambda path: path.write_text('{"asset": {"version": "2.0"}}'), "no triangles"),
         (
-            lambda path: path.write_text(
-                '{"asset":{"version":"2"},"extensionsRequired":["KHR_draco_mesh_compression"]}'
-            ),
-            "unsupported extension KHR_draco_mesh_compression",
+            lambda path: path.write_text('{"asset":{"version":"2"},"extensionsRequired":["EXT_unheard_of"]}'),
+            "unsupported extension EXT_unheard_of",
         ),
     ],
 )
@@ -408,7 +319,10 @@ def test_faults_are_named_before_anything_is_written(poster, tmp_path, spoil, me
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (OBJ.replace("my materials", "lost"), "material library 'lost.mtl', which is missing"),
+        (OBJ.replace("v 9 0 9", "v 9,5 0 9"), "where a number should be"),
+        (OBJ.replace("v 9 0 9", "v 9 0"), "too few numbers"),
+        (OBJ.replace("f 1 2", "f -9 2"), "vertex that does not exist"),
+        (OBJ.replace("5/1", "5/9"), "not a valid .obj"),
         (OBJ.replace("f 1 2", "f 1 99"), "not a valid .obj"),
         (OBJ.replace("v 9 0 9", "v nan 0 9"), "finite"),
         ("v 0 0 0\n", "no triangles"),
