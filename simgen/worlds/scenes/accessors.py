@@ -74,6 +74,7 @@ class Accessors:
     def primitive(self, primitive: Json, names: list[str]) -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
         """Its indices, if it has any, and those of the named attributes that it has."""
         given = {name: primitive["attributes"][name] for name in names if name in primitive["attributes"]}
+        indices: np.ndarray | None
         draco, found = primitive.get("extensions", {}).get(DRACO), {}
         if draco and "bufferView" not in self.header["accessors"][given["POSITION"]]:
             mesh = self._decode(bytes(self.view(draco["bufferView"])))

@@ -186,7 +186,7 @@ def _stand(path: Path, pieces: list[Piece], survey: Survey, settings: SceneParam
         count = 0
         for piece in pieces:
             (material,) = piece.mesh.materials
-            for corners in () if material.texture.holed else piece.triangles():
+            for corners in () if piece.airy else piece.triangles():
                 waiting.append((corners, np.full(len(corners), not material.two_sided)))
                 if (count := count + len(corners)) > BATCH:
                     yield _joined(waiting)

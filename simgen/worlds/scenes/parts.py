@@ -146,6 +146,7 @@ class Reader(Protocol):
 
 def numbers(text: bytes, kind: type, count: int | None = None) -> np.ndarray:
     """All the numbers in a text that has nothing else but white space."""
+    values: np.ndarray | None
     with warnings.catch_warnings():
         warnings.simplefilter("error", DeprecationWarning)  # which is how NumPy before 2.3 says that it stopped early
         try:

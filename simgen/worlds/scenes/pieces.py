@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,16 @@ class Piece:
     name: str
     mesh: Mesh
     matrices: np.ndarray | None = None
+
+    @cached_property
+    def airy(self) -> bool:
+        """Whether much of it is holes, as leaves are, so that it makes no floor, wall or ceiling."""
+        texture, rng = self.mesh.materials[0].texture, np.random.default_rng(0)
+        if not texture.holed:
+            return False
+        uv = np.einsum("nk,nkx->xn", rng.dirichlet([1, 1, 1], 1000), rng.choice(self.mesh.uv, 1000)) % 1
+        column, row = (uv * (np.array(texture.image.shape[1::-1])[:, None] - 1)).round().astype(int)
+        return bool(np.mean(texture.image[row, column, 3] < 128) > 0.15)
 
     def triangles(self) -> Iterator[np.ndarray]:
         if self.matrices is None:

@@ -168,7 +168,7 @@ def _find_spots(batches: Callable[[], Iterable[Batch]], survey: Survey, headroom
         outline=outline,
         extent=int(np.count_nonzero(near[outline])),
         lowest=float(hits.at.min()),
-        hollow=outer_backs > HOLLOW and bool(np.mean(fronts >= 2) > 0.5),
+        hollow=outer_backs > HOLLOW and bool(2 * np.sum(fronts >= 2) > np.sum(fronts + backs > 0)),
     )
 
 

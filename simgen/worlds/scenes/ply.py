@@ -97,7 +97,7 @@ class Ply:
         data, start, found = numbers(bytes(self.body), float).view(np.uint8) if text else np.asarray(self.body), 0, {}
         for name, element in self.elements.items():
             stored = {
-                key: [np.dtype(float) if text else kind.newbyteorder(self.order) for kind in kinds]
+                key: [np.dtype(float) if text else np.dtype(self.order + kind.char) for kind in kinds]
                 for key, kinds in element.properties.items()
             }
             try:

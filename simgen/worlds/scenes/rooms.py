@@ -47,7 +47,7 @@ def filled_floor(points: np.ndarray, grid: Grid, outline: np.ndarray, headroom: 
     radius = WIDEST_HOLE * headroom / cell
     swollen = ndimage.binary_fill_holes(ndimage.distance_transform_edt(~met) <= radius)
     inside = ndimage.distance_transform_edt(np.pad(swollen, 1))[1:-1, 1:-1] >= radius - 1
-    nodes = grid.origin[:2] + cell * np.dstack(np.indices(shape))
+    nodes = grid.origin[:2] + cell * np.indices(shape).transpose(1, 2, 0)
     heights = np.full(shape, np.nan)
     heights[inside] = points[KDTree(points[:, :2]).query(nodes[inside])[1], 2]
     triangles = grid_triangles(np.dstack([nodes, heights]).swapaxes(0, 1))
