@@ -17,19 +17,19 @@ from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
 from simgen.worlds.scenes.rays import Batch, Crossings, Grid, cross_lines
-from simgen.worlds.scenes.rooms import LEAST_FLOOR, filled_floor, on_furniture
+from simgen.worlds.scenes.rooms import MIN_FLOOR, filled_floor, on_furniture
 from simgen.worlds.scenes.survey import Survey
 
 LINES = 400  # vertical ones, along each side of a square scene
 MAX_LEVELS = 1000
 LEVEL = math.cos(math.radians(35))  # the least upward part of a floor's normal
-LEAST_COVER = 0.25  # of the scene's outline from above: with less floor than this it is an object, not a place
-LEAST_ROOM = 0.08  # of that outline: the same, for a floor between walls and under a ceiling
+MIN_COVER = 0.25  # of the scene's outline from above: with less floor than this it is an object, not a place
+MIN_ROOM = 0.08  # of that outline: the same, for a floor between walls and under a ceiling
 HOLLOW = 0.4  # the share of views from outside that show backs, past which a scene is an interior
 
 # In units of the headroom, which is 2 m for a person
 STEP, EYE, HIGHEST_CEILING = 0.15, 0.6, 8.0
-LEAST_SIDE = 1.0  # of a square with the area of the smallest region
+MIN_SIDE = 1.0  # of a square with the area of the smallest region
 NARROWEST_ROOM = 1.55  # of those that have an outside. Lorries and buses are narrower
 REACH = (1.5, 5.0)  # how far from the nearest thing one may stand: half the things' height, within these
 PLINTH = (2.75, 10.0)  # the side of an open floor that is a mere plinth: the things' height, within these
@@ -79,33 +79,33 @@ class _Spots:
         cells = np.column_stack(np.divmod(self.outline, self.grid.shape[1])).astype(np.int32)
         return bool((min(cv2.minAreaRect(cells)[1]) + 1) * self.grid.step[0] < NARROWEST_ROOM * self.headroom)
 
-    def walkable(self, chosen: np.ndarray, least_area: float = LEAST_SIDE**2) -> np.ndarray:
+    def walkable(self, chosen: np.ndarray, min_area: float = MIN_SIDE**2) -> np.ndarray:
         points, cell, headroom = self.points[chosen], self.grid.step[0], self.headroom
         regions = _regions(self.cells[chosen], points, self.normals[chosen], cell, headroom)
-        return chosen[_walkable(regions, points, self.covered[chosen], self.survey, cell, headroom, least_area)]
+        return chosen[_walkable(regions, points, self.covered[chosen], self.survey, cell, headroom, min_area)]
 
     def off_furniture(self, chosen: np.ndarray) -> np.ndarray:
         return chosen[~on_furniture(self.points[chosen], self.grid.step[0], self.headroom)] if len(chosen) else chosen
 
     def cover(self, kept: np.ndarray) -> bool:
-        return len(kept) >= LEAST_COVER * self.extent
+        return len(kept) >= MIN_COVER * self.extent
 
     def places(self, kept: np.ndarray) -> Places:
         indoors = bool(2 * np.count_nonzero(self.covered[kept]) > len(kept))
         plinth = np.clip(np.ptp(self.survey.bounds[:, 2]), *np.multiply(PLINTH, self.headroom)) ** 2
-        wide = len(kept) * self.grid.step[0] ** 2 >= (1.5 * (LEAST_SIDE * self.headroom) ** 2 if indoors else plinth)
+        wide = len(kept) * self.grid.step[0] ** 2 >= (1.5 * (MIN_SIDE * self.headroom) ** 2 if indoors else plinth)
         return Places(self.points[kept], indoors, self.cover(kept) and bool(wide))
 
     def room(self, chosen: np.ndarray) -> Places | None:
         """A room is a place however little of it is free, so long as the views from there are of its walls."""
-        floor = self.walkable(self.off_furniture(chosen), LEAST_FLOOR)
+        floor = self.walkable(self.off_furniture(chosen), MIN_FLOOR)
         if not len(floor) or self.fronts[floor].mean() < self.backs[floor].mean() + 1:
             return None
         places = self.places(floor)
         if self.hollow:
             ground = filled_floor(places.points, self.grid, self.outline, self.headroom)
             return replace(places, enough=True, hollow=True, ground=ground)
-        if not (self.cover(floor) or (places.indoors and len(floor) >= LEAST_ROOM * len(self.outline))):
+        if not (self.cover(floor) or (places.indoors and len(floor) >= MIN_ROOM * len(self.outline))):
             return None
         on_wheels = self.narrow and np.median(places.points[:, 2]) - self.lowest > STEP * self.headroom
         return replace(places, enough=not on_wheels)
@@ -245,7 +245,7 @@ def _walkable(
     survey: Survey,
     cell: float,
     headroom: float,
-    least_area: float,
+    min_area: float,
 ) -> np.ndarray:
     """Which spots are on a main floor, or in a smaller region that is level with one or is another storey."""
     if not len(regions):
@@ -255,7 +255,7 @@ def _walkable(
     lowest = np.full(len(counts), np.inf)
     np.minimum.at(lowest, regions, points[:, 2])
     roof = ~indoors & (lowest > _eaves(survey, headroom))
-    sizes = np.where(roof | (counts * cell**2 < least_area * headroom**2), 0, counts)
+    sizes = np.where(roof | (counts * cell**2 < min_area * headroom**2), 0, counts)
     main = ((sizes > 0) & (sizes >= sizes.max() / 4))[regions]
     if not main.any():
         return main

@@ -10,7 +10,7 @@ from simgen.worlds.shapes import grid_triangles
 # In units of the headroom, which is 2 m for a person
 BLOCK = (0.15, 0.15, 0.03)  # spots are compared in blocks of this size
 WIDEST, LOWEST, HIGHEST = 1.1, 0.07, 0.95  # of furniture: how far its top reaches from the floor, and its height
-LEAST_FLOOR = 0.06  # area, in squares of the headroom
+MIN_FLOOR = 0.06  # area, in squares of the headroom
 GROUND_CELL, WIDEST_HOLE, STOREY = 0.05, 0.5, 0.5
 
 
@@ -30,7 +30,7 @@ def on_furniture(points: np.ndarray, cell: float, headroom: float) -> np.ndarray
         np.bincount(mine, counts[other] * chosen, len(counts)) * (cell / headroom) ** 2
         for chosen in ((apart[:, 2] > allowed) & (apart[:, 2] < HIGHEST), np.abs(apart[:, 2]) <= allowed)
     )
-    return (lower > np.maximum(LEAST_FLOOR, 0.1 * level))[block]
+    return (lower > np.maximum(MIN_FLOOR, 0.1 * level))[block]
 
 
 def filled_floor(points: np.ndarray, grid: Grid, outline: np.ndarray, headroom: float) -> np.ndarray | None:
