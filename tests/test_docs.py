@@ -31,7 +31,7 @@ from train import loop
 from train.run.plan import Plan
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 COMMAND_LINE = typer.main.get_command(app)
 PACKAGES = "simgen|shards|train|dorsalnet|trajectories|unreal_envs"
 
@@ -199,4 +199,4 @@ def test_the_files_functions_and_options_that_a_page_names_exist(page):
 
 def test_the_readme_lists_every_page():
     listed = {token.attrs.get("href") for token in tokens(ROOT / "README.md")}
-    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= listed
+    assert {page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/*/*.md")} <= listed

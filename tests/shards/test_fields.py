@@ -38,6 +38,6 @@ def test_an_array_is_stored_as_the_field_that_ends_its_name():
 
 
 def test_the_manual_lists_every_field_and_entry():
-    page = (Path(__file__).parents[2] / "docs/format.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/format.md").read_text()
     for name in (*(f"KEY.{name}.{field.codec}" for name, field in FIELDS.items()), *ENTRIES):
         assert f"`{name}`" in page
