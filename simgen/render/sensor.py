@@ -7,6 +7,7 @@ import math
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -52,7 +53,8 @@ def _exposed(shot: Shot, draw: Callable[[Shot], Images]) -> Iterator[np.ndarray]
     for own in wanted:
         while not latest or latest[-1][0] < own[-1]:
             latest.append(next(drawn))
-        yield sum(LIGHT[images] * rows[:, None, None] for (_, images), rows in zip(latest, weights, strict=True))
+        parts = (LIGHT[images] * rows[:, None, None] for (_, images), rows in zip(latest, weights, strict=True))
+        yield reduce(np.add, parts)
 
 
 def row_weights(camera: Camera, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -39,7 +39,7 @@ class CameraMotion(Objective):
         if self.settings.backbone != "dorsalnet":
             raise InputError(f"camera_motion trains the backbone dorsalnet, not {self.settings.backbone}.")
         lenses = torch.tensor([camera.min_fov_deg or camera.fov_deg, camera.fov_deg])
-        low, high = refilm.narrowed(lenses, camera.height, camera.width).round().clamp(min=1).tolist()
+        low, high = refilm.narrowed(lenses, (camera.height, camera.width)).round().clamp(min=1).tolist()
         rates = Bins(width=2 * MAX_RATE * camera.fps / COUNT, first=-COUNT // 2)
         self.model = task.model(
             head="camera",

@@ -5,7 +5,7 @@ can be given any other rotation, with exact labels, and with the blur and the ro
 """
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import torch
@@ -57,22 +57,23 @@ def flip(shots: Shots) -> Shots:
     return Shots(frames, fov_deg, time * omega, time * torch.cat([mirror * heading[:, :1], heading[:, 1:]], 1))
 
 
-def narrowed(fov_deg: Tensor, height: int, width: int, zoom: Tensor | float = USUAL_ZOOM) -> Tensor:
-    """The field of view of the largest part of some frames that has the model's shape, once it is zoomed."""
+def narrowed(fov_deg: Tensor, size: Sequence[int], zoom: Tensor | float = USUAL_ZOOM) -> Tensor:
+    """The field of view of the largest part of frames (height, width) that has the model's shape, once it is zoomed."""
+    height, width = size
     share = min(1, height / width * pyramid.WIDTH / pyramid.HEIGHT)
     return 2 * ((fov_deg.deg2rad() / 2).tan() * share / zoom).atan().rad2deg()
 
 
 def steady_view(shots: Shots) -> Shots:
     """The middle of each clip at the model's size, with nothing left to chance."""
-    fov_deg = narrowed(shots.fov_deg, *shots.frames.shape[2:])
+    fov_deg = narrowed(shots.fov_deg, shots.frames.shape[2:])
     return shots._replace(frames=_sample(shots, _project(_rays(fov_deg))), fov_deg=fov_deg)
 
 
 def refilm(shots: Shots, effects: Container[str]) -> Shots:
     """Another view of each clip at the model's size: zoomed, and turning faster or slower."""
     omega, count = shots.omega, shots.frames.shape[1]
-    fov_deg = narrowed(shots.fov_deg, *shots.frames.shape[2:], log_uniform(shots.fov_deg, *ZOOMS))
+    fov_deg = narrowed(shots.fov_deg, shots.frames.shape[2:], log_uniform(shots.fov_deg, *ZOOMS))
     gain = MAX_TURN_GAIN * uniform(omega, 0.1, 1) ** 2
     pace = gain * omega.norm(dim=1, keepdim=True) + 0.003
     extra = (gain - 1) * omega + 0.2 * pace * torch.randn_like(omega)
