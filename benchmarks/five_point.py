@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 WIDTH = 320
-CORNERS, REFILL, WINDOW, THRESHOLD, METHOD = 300, 4, 15, 0.3, cv2.USAC_MAGSAC
+# A threshold of 1 pixel is quicker but doubles the heading error. RANSAC, LMEDS and fewer corners are less accurate.
+CORNERS, REFILL, WINDOW, THRESHOLD, METHOD = 300, 4, 15, 0.5, cv2.USAC_MAGSAC
 
 
 def estimate(frames, lens, span=4):

@@ -13,7 +13,7 @@ from trajectories.paths.straight import heading_vector
 GREEN, RED, YELLOW, BLACK = (60, 255, 90), (255, 80, 80), (255, 220, 40), (0, 0, 0)
 AHEAD = 0.25  # seconds: the turn that is drawn is that of so long a time
 SHIFT = 4  # OpenCV draws at places with this many binary digits after the point
-CIRCLE = np.exp(1j * np.linspace(0, math.tau, 49))
+CIRCLE = np.exp(1j * np.linspace(0, math.tau, 181))
 Colour = tuple[int, int, int]
 
 
@@ -37,14 +37,21 @@ def draw_motion(frame: Frame, lens: Lens, row: Mapping[str, float]) -> np.ndarra
         (GREEN, "heading", {"right": row.get("heading_yaw"), "up": row.get("heading_pitch")}, "deg"),
         (YELLOW, "turning", {"right": right, "up": up, "roll": roll}, "deg/s"),
     ]
-    scale = max(0.3, min(image.shape[1] / 1000, image.shape[0] / 600))
-    for line, (colour, title, angles, unit) in enumerate(captions[::-1]):
-        if words := [f"{math.degrees(angle):+z.0f} {name}" for name, angle in angles.items() if angle is not None]:
-            text, place = f"{title} ({unit}): {', '.join(words)}", (4, round(image.shape[0] - (14 + 34 * line) * scale))
-            for ink, extra in (BLACK, 2), (colour, 0):
-                width = max(1, round(1.5 * scale)) + extra
-                cv2.putText(image, text, place, cv2.FONT_HERSHEY_SIMPLEX, scale, ink, width, cv2.LINE_AA)
+    bottom = len(image)
+    for colour, title, angles, unit in captions[::-1]:
+        if words := [f"{name} {math.degrees(angle):+z.0f}" for name, angle in angles.items() if angle is not None]:
+            bottom = _caption(image, f"{title} ({unit}): {', '.join(words)}", colour, bottom)
     return image
+
+
+def _caption(image: np.ndarray, text: str, colour: Colour, bottom: int) -> int:
+    """Write a line on a dark band that ends at a row, and give the row at which the band begins."""
+    scale = max(0.3, min(image.shape[1] / 850, image.shape[0] / 600))
+    top = max(0, bottom - round(36 * scale))
+    image[top:bottom] //= 3
+    place, weight = (round(10 * scale), round(bottom - 10 * scale)), max(1, round(scale))
+    cv2.putText(image, text, place, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, weight, cv2.LINE_AA)
+    return top
 
 
 class _Canvas:
