@@ -118,5 +118,5 @@ def _along(model: Model, frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     held: list[np.ndarray] = []
     while len(held := held + list(itertools.islice(frames, length - len(held)))) > overlap:
         found = model.estimate_along(np.stack(held))
-        yield torch.stack([torch.stack(ends, 1) for ends in found.values()], 1).double().cpu().numpy()
+        yield torch.stack([torch.stack(ends, 1) for ends in found.values()], 1).cpu().double().numpy()
         held = held[len(held) - overlap :]

@@ -26,7 +26,8 @@ class VideoFile:
         except av.FFmpegError:
             raise self._refusal from None
         stream = self._container.streams.best("video")
-        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+        is_text = self._container.format.name == "tty"  # FFmpeg would show a .txt file as a terminal does
+        if is_text or not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             self._container.close()
             raise self._refusal
         self._stream = stream

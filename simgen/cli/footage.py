@@ -11,7 +11,6 @@ from simgen.cli import lens
 from simgen.cli.app import Assignments, ConfigFile, Device, app
 from simgen.cli.running import open_on_device, prepare_analysis, progress, resumable
 from trajectories.errors import InputError
-from trajectories.settings import tidy
 
 Rate = Annotated[float | None, typer.Option(metavar="RATE", help="The frame rate, if it states none or a wrong one.")]
 
@@ -71,10 +70,14 @@ def import_(
     config: ConfigFile = None,
     assignments: Assignments = None,
 ) -> None:
-    """Make a corpus from footage with known poses, or from the DorsalNet authors' HDF5 files.
+    """Make a corpus from footage and poses, or from HDF5 files.
 
     For example: simgen import walk.mp4 corpus --poses walk.txt --fov 70
+
+    Without --poses, SRC is in the DorsalNet authors' HDF5 layout.
     """
+    from trajectories.settings import tidy
+
     options = {key: one for key, one in {"codec": tidy(codec), "shard_size": shard_size}.items() if one is not None}
     optics = fov, intrinsics, distortion, projection, calibrated_size
     if poses is None and any(one is not None for one in (*optics, fps, start, config, assignments or None)):

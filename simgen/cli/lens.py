@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trajectories.errors import InputError
-from trajectories.settings import tidy
 
 if TYPE_CHECKING:
     from dorsalnet import Lens
@@ -29,6 +28,7 @@ def parse(
 ) -> "Lens | None":
     """The lens that the options describe, if any is given."""
     from dorsalnet import Lens
+    from trajectories.settings import tidy
 
     given = {
         "fov_deg": fov,

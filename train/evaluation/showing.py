@@ -14,14 +14,13 @@ from dorsalnet.analyses.self_motion import RATES, at_rate, caveat, match, rate_g
 from dorsalnet.analyses.video import Frame
 from dorsalnet.bins import HEADINGS
 from dorsalnet.centre import FRAMES
+from shards.dataset import LENS
 from trajectories.camera import Camera
-
-LENS = "camera.fov_deg"  # in the batches of a corpus that draws a lens for each clip
 
 
 def run(model: Model, camera: Camera, batch: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, float]]:
     """What calling the model gives for a batch, and the factor that takes each target from that to true units."""
-    if _same_camera(model, camera) and LENS not in batch:
+    if _same_camera(model, camera):
         return model(batch["rgb"]), dict.fromkeys(model.spec.bins, 1.0)
     fovs = batch[LENS].tolist() if LENS in batch else [camera.fov_deg] * len(batch["rgb"])
     shown = [_shown(model, camera, fov, clip) for fov, clip in zip(fovs, batch["rgb"].cpu().numpy(), strict=True)]
@@ -34,9 +33,11 @@ def caveats(model: Model, camera: Camera) -> list[str]:
     """What a user should know of how the corpus's camera differs from the model's."""
     notes = []
     if not _same_camera(model, camera):
-        lens, size = _lens(camera, camera.fov_deg), (camera.height, camera.width)
-        notes.append(f"The clips were brought from {_describe(camera)} to {_describe(match(model, lens, size)[0])}.")
-        notes += filter(None, [caveat(model, lens, size)])
+        size = camera.height, camera.width
+        shown, _ = match(model, _lens(camera, camera.fov_deg), size)
+        drawn = ", each from its own lens, of which these are the widest" * bool(camera.min_fov_deg)
+        notes.append(f"The clips were brought from {_describe(camera)} to {_describe(shown)}{drawn}.")
+        notes += filter(None, [caveat(model, _lens(camera, camera.min_fov_deg or camera.fov_deg), size)])
         if camera.fps > model.fps and (others := model.spec.bins.keys() - {*RATES, *HEADINGS}):
             notes.append(f"Short clips are shown frame for frame, which biases {min(others)} if it is a rate.")
     if _directions(camera.eyes) != _directions(model.spec.eyes):
@@ -76,7 +77,7 @@ def _lens(camera: Camera, fov_deg: float) -> Lens:
 def _same_camera(model: Model, camera: Camera) -> bool:
     keys = "fov_deg", "fps", "width", "height"
     alike = all(math.isclose(getattr(camera, key), getattr(model, key), rel_tol=1e-4) for key in keys)
-    return alike and camera.projection == model.projection
+    return alike and camera.projection == model.projection and not camera.min_fov_deg
 
 
 def _describe(camera: Camera | Model) -> str:

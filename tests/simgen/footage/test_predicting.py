@@ -72,7 +72,9 @@ def test_rotation_is_read_through_other_lenses(model, stroll, projection, fov_de
     assert ("heading and speed are unreliable" in caplog.text) == (fov_deg == 70)
 
 
-@pytest.mark.parametrize("camera", [{"fov_deg": 70, "width": 96, "height": 72}, {"fps": 15}, {"fps": 60}], ids=str)
+@pytest.mark.parametrize(
+    "camera", [{"fov_deg": 70, "width": 96, "height": 72}, {"min_fov_deg": 90}, {"fps": 15}, {"fps": 60}], ids=str
+)
 def test_evaluate_brings_a_corpus_to_the_models_camera(model, camera, tmp_path):
     overrides = {"camera": camera, "splits": {"val": 0, "test": 1}}
     simgen.generate(tmp_path, clips=12, world="forest", overrides=overrides, workers=1)
@@ -171,9 +173,11 @@ def test_the_command_writes_a_table_and_a_copy(cli, model, tmp_path):
 def test_mistakes_are_refused_and_nothing_is_lost(model, tmp_path):
     video, notes = write_video(tmp_path / "in.mp4", noise(12), 30), tmp_path / "poses.csv"
     notes.write_text("time,x,y,z")
+    (listing := tmp_path / "rgb.txt").write_text("1305031229.528748 rgb/1305031229.528748.jpg\n" * 700)
     for words, arguments, options in [
         ("--fov DEG", (model, video), {"lens": None}),
         ("states no frame rate", (model, noise(12)), {}),
+        ("not a video", (model, listing), {}),
         ("too short", (model, noise(3), tmp_path / "out.csv"), {"fps": 30}),
         ("no self-motion head", ("gabor", video), {}),
         ("holds no predictions", (model, video, notes), {}),
@@ -182,6 +186,6 @@ def test_mistakes_are_refused_and_nothing_is_lost(model, tmp_path):
     ]:
         with pytest.raises(InputError, match=words):
             simgen.predict(*arguments, **{"lens": WIDE} | options)
-    assert sorted(tmp_path.iterdir()) == [video, notes] and notes.read_text() == "time,x,y,z"
+    assert sorted(tmp_path.iterdir()) == [video, notes, listing] and notes.read_text() == "time,x,y,z"
     for _ in range(2):  # earlier predictions are replaced
         simgen.predict(model, video, tmp_path / "out.csv", lens=WIDE)
