@@ -52,7 +52,7 @@ def export(
     ] = None,
     split: Annotated[str | None, typer.Option(metavar="NAME", help="Of video: only train, val or test.")] = None,
 ) -> None:
-    """Write a corpus as videos, or in the DorsalNet authors' HDF5 layout."""
+    """Write a corpus as videos, or as DorsalNet's HDF5 files."""
     from trajectories.errors import InputError, suggest
     from trajectories.settings import tidy
 
