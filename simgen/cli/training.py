@@ -13,7 +13,6 @@ import typer
 from simgen.cli.app import Assignments, ConfigFile, Corpus, Device, EyeName, ModelName, app
 from simgen.cli.running import import_train, progress, resumable
 from trajectories.errors import InputError
-from trajectories.settings import tidy
 
 
 @app.command()
@@ -35,6 +34,7 @@ def train(
     import_train()
     from train import loop
     from train.run.plan import recorded_keys
+    from trajectories.settings import tidy
 
     recorded = recorded_keys(table) - {tidy(key.partition(".")[0]) for key in changes}
     with resumable(), progress() as watch:
