@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 import dorsalnet
 from dorsalnet import Model, ResNet18, Spec
 from dorsalnet.resnet import BasicBlock
+from tests.dorsalnet import resnet_reference
 
 
 @pytest.fixture(scope="module")
@@ -17,6 +19,13 @@ def resnet():
 
 def test_resnet18_has_the_published_size():
     assert sum(parameter.numel() for parameter in ResNet18().parameters()) == 11_176_512
+
+
+def test_resnet18_answers_as_hugging_faces_does():
+    ours = resnet_reference.seeded(ResNet18())(resnet_reference.images()[:, :, None], "layer9")["layer9"][:, :, 0]
+    theirs = np.load(resnet_reference.FILE)["last"]
+    assert theirs.shape == (1, 512, 2, 2) and (theirs > 0).mean() > 0.3
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4 * theirs.max())
 
 
 def test_resnet18_sees_each_frame_alone(resnet):
