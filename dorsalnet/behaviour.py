@@ -14,7 +14,7 @@ import charset_normalizer
 import numpy as np
 from scipy.special import ndtri
 
-from trajectories.errors import InputError
+from trajectories.errors import InputError, unreadable
 
 COLUMNS = ("image", "distractor", "choice")
 MAX_D_PRIME = 5.0
@@ -151,7 +151,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     try:
         text = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=1).best()
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise unreadable(path, error) from None
     if text is None:
         raise InputError(f"{path} is not text. Save it as CSV.")
     for delimiter in ",;\t":

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from dorsalnet.backbone import Backbone
-from trajectories.errors import InputError
+from trajectories.errors import InputError, require_file
 
 _APPROVED: set[Path] = set()  # for a user whose cache folder cannot be written
 
@@ -51,8 +51,7 @@ def is_approved(name: str) -> bool:
 
 
 def _script(name: str) -> Path:
-    if not (script := Path(name.rpartition(":")[0].strip()).expanduser()).is_file():
-        raise InputError(f"There is no file {script}.")
+    require_file(script := Path(name.rpartition(":")[0].strip()).expanduser())
     return script
 
 

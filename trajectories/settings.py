@@ -39,9 +39,7 @@ class Settings(BaseModel):
             raise ValueError(f"one key is given twice, in different spellings, among {', '.join(table)}")
         for key in tidied:
             if key not in cls.model_fields:
-                inner = [path for path in _inner_keys(cls) if path.endswith(f".{key}")]
-                hint = f"Did you mean {inner[0]!r}?" if inner else suggest(str(key), cls.model_fields)
-                raise ValueError(f"unknown key {key!r}. {hint}")
+                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields, _inner_keys(cls))}")
         return tidied
 
     @field_validator("*", mode="before")

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from trajectories.errors import InputError
+from trajectories.errors import InputError, require_file
 
 SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".mat")
 DAMAGE = (OSError, ValueError, EOFError, IndexError, zipfile.BadZipFile, zlib.error, scipy.io.matlab.MatReadError)
@@ -50,8 +50,7 @@ def transposed(array: Any, order: Sequence[int]) -> Any:
 @contextmanager
 def open_arrays(path: Path) -> Iterator[dict[str, Any]]:
     """Arrays by lower-case name. Those of .npy and HDF5 files stay on disk until their first axis is indexed."""
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
+    require_file(path)
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path} is not one of: {', '.join(SUFFIXES)}.")
     with ExitStack() as stack:

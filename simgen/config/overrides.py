@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shards.store import Location
-from trajectories.errors import InputError
+from trajectories.errors import InputError, unreadable
 from trajectories.settings import tidy
 
 
@@ -18,11 +18,13 @@ def read_toml(path: Location | None) -> dict[str, Any]:
     try:
         return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise unreadable(path, error) from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        escapes = any(word in str(error) for word in ("hex value", "Unescaped"))
+        hint = r" Put a Windows path in single quotes, as in 'C:\scenes\town.glb'." * escapes
+        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

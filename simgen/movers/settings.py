@@ -72,6 +72,8 @@ class MoverSettings(Settings):
             raise ValueError('the kind "model" needs a file. Name it in model.')
         if settings.model is not None:
             path = Path(settings.model).expanduser()
+            if path.is_dir():
+                raise ValueError(f"{path} is a folder. Name the model's {' or '.join(MODEL_FILES)} file in it.")
             if path.suffix.lower() not in MODEL_FILES:
                 raise ValueError(f"model is a {' or '.join(MODEL_FILES)} file, not {settings.model!r}")
             if not path.is_file():

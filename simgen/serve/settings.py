@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
 from shards.store import Location
 from trajectories.camera import Camera
-from trajectories.errors import InputError
+from trajectories.errors import InputError, unreadable
 from trajectories.settings import explain
 from unreal_envs.protocol import DEFAULT_PORT
 
@@ -49,7 +49,7 @@ class ServedSettings(BaseModel):
             text = Path(path).read_text(encoding="utf-8-sig")
             settings = cls.model_validate(json.loads(text))
         except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+            raise unreadable(path, error) from None
         except ValidationError as error:
             raise InputError(f"{path} cannot be served. {explain(error)}") from None
         except ValueError as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trajectories.errors import InputError
+from trajectories.errors import InputError, unreadable
 from trajectories.recordings.axes import posture_fault, world_matrix
 from trajectories.recordings.formats import FORMATS, QUESTIONS, Layout, find_layout
 from trajectories.recordings.settings import RecordingSettings
@@ -44,7 +44,7 @@ def read_content(path: Path) -> bytes:
             raise InputError(f"{path} is over {MAX_BYTES >> 30} GiB. Cut it short, or keep every tenth row.")
         return path.read_bytes()
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise unreadable(path, error) from None
 
 
 def parse_recording(name: str, content: bytes, settings: RecordingSettings) -> list[Trajectory]:

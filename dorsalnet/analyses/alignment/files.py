@@ -17,7 +17,7 @@ from dorsalnet.analyses.alignment.nwb import read_nwb
 from dorsalnet.analyses.alignment.paper_data import read_derived, read_mt2
 from dorsalnet.analyses.alignment.recordings import Recordings
 from dorsalnet.analyses.arrays import PICKLED, SUFFIXES, Arrays, Transposed, numbers, open_arrays, scalar
-from trajectories.errors import InputError, suggest
+from trajectories.errors import InputError, require_file, suggest
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +41,7 @@ def open_recordings(path: str | os.PathLike[str], **options: Any) -> Iterator[li
     with ExitStack() as stack:
         sessions: dict[object, Recordings] = {}
         for file in files:
-            if not file.is_file():
-                raise InputError(f"There is no file {file}.")
+            require_file(file)
             arrays = None if file.suffix.lower() == ".nwb" else stack.enter_context(open_arrays(file))
             try:
                 found = read_nwb(file, layout, stack) if arrays is None else _read(file, arrays, layout)

@@ -34,7 +34,7 @@ def test_depth_counts_the_layers_that_were_not_fitted():
 @pytest.mark.parametrize(("extra", "meant"), [("delays", "delay"), ("test_mask", "test")])
 def test_an_unknown_array_is_refused_until_it_is_named(tmp_path, extra, meant):
     path = save(tmp_path / "a.h5", GOOD | {extra: 2 if meant == "delay" else np.arange(200) > 150, "about": "MT"})
-    with pytest.raises(InputError, match=f"`{extra}`.*Did you mean '{meant}'"):
+    with pytest.raises(InputError, match=f"`{extra}` is not a name that is read.* '?{meant}\\b"):
         read(path)
     found, frames = read(path, arrays={meant: extra})
     assert found.responses[0, 0, 0] - frames[0, -1] == 2 if meant == "delay" else found.tests.sum() == 49
