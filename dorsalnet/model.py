@@ -306,6 +306,7 @@ class Model(nn.Module):
 
     def _as_floats(self, clips: Tensor) -> Tensor:
         weight = next(chain(self.backbone.parameters(), self.backbone.buffers()))
+        clips = clips.to(weight.dtype) if clips.dtype == torch.float64 else clips  # which MPS does not have
         return clips.to(weight.device).to(weight.dtype, copy=True)
 
     def _pyramid(self, clips: Tensor) -> Tensor:

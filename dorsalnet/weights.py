@@ -13,6 +13,7 @@ from torch import Tensor
 from dorsalnet import custom
 from dorsalnet.model import SPEC_KEY, Model, Spec
 from trajectories.errors import InputError
+from trajectories.files import rename
 
 BEST = "best.safetensors"  # in a run's folder
 TRAINED = ("dorsalnet", "dorsalnet-spatial")  # in the folder `trained`
@@ -39,7 +40,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         file.write(serialise(model.state_dict(), {SPEC_KEY: model.spec.as_json()}))
         file.flush()
         os.fsync(file.fileno())
-    partial.replace(path)
+    rename(partial, path)
 
 
 def load(path: str | os.PathLike[str], backbone: str | None = None) -> Model:

@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from shards.store import Location, Store
+from shards.store import SYSTEM_FILES, Location, Store
 from trajectories.errors import InputError, RunError
+from trajectories.files import rename
 
 THREADS = min(os.cpu_count() or 1, 8)  # for the codecs, which free the interpreter
 
@@ -21,7 +22,8 @@ Result = TypeVar("Result")
 def new_folder(out: Location) -> Path:
     """The absolute path of a folder that is empty or does not exist."""
     out = Path(out).expanduser().resolve()
-    if out.exists() and (not out.is_dir() or any(path != _scratch(out) for path in out.iterdir())):
+    ignored = {_scratch(out).name, *SYSTEM_FILES}
+    if out.exists() and (not out.is_dir() or any(path.name not in ignored for path in out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder. Use a new folder.")
     return out
 
@@ -44,9 +46,9 @@ def appearing_whole(out: Path, needed_bytes: float) -> Iterator[Path]:
                 yield folder
                 if out.exists():
                     for path in sorted(folder.iterdir(), key=lambda path: path.suffix == ".csv"):  # it lists the rest
-                        path.rename(out / path.name)
+                        rename(path, out / path.name)
                 else:
-                    folder.rename(out)
+                    rename(folder, out)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:

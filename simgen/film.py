@@ -17,6 +17,7 @@ from simgen.scene import Scene
 from simgen.video import check_destination, write_video
 from trajectories.distributions import stream
 from trajectories.errors import InputError
+from trajectories.files import rename
 from trajectories.gaze.fixation import Looking
 from trajectories.paths.base import Draw, Placement
 from trajectories.recordings.replay import TICK, Replay, centred, cut, set_down
@@ -101,7 +102,7 @@ def _write(
     try:
         write_recording(partial, filmed)
         write_video(path, frames, fps, overwrite=overwrite)
-        partial.replace(poses_file)
+        rename(partial, poses_file)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -16,6 +16,7 @@ from PIL import Image
 from shards.store import Location
 from shards.store.folder import partial_name
 from trajectories.errors import InputError
+from trajectories.files import rename
 
 CONTAINERS = {".mp4": "mp4", ".mkv": "matroska", ".avi": "avi"}
 MAX_LOSSLESS_FPS = 1000  # neither container times frames more finely
@@ -53,7 +54,7 @@ def write_video(out: Location, frames: Iterable[np.ndarray], fps: float, *, over
         check_destination(path, fps, overwrite=overwrite)  # something may have been put there meanwhile
         if path.is_dir():
             shutil.rmtree(path)
-        partial.replace(path)
+        rename(partial, path)
     finally:
         if partial.is_dir():
             shutil.rmtree(partial)

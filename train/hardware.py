@@ -22,7 +22,8 @@ _GROUPS = itertools.count()
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    """`auto` is never MPS, whose 3D convolutions and batch norms have given wrong numbers without any error."""
+    present = {"cuda": torch.cuda.is_available(), "cpu": True, "mps": torch.backends.mps.is_available()}
     if (name := tidy(name)) == "auto":
         name = next(kind for kind in present if present[kind])
     if not present.get(name):

@@ -27,6 +27,7 @@ from dorsalnet.analyses.video import open_video, resample
 from dorsalnet.lens import Lens
 from dorsalnet.reprojection import View
 from trajectories.errors import InputError
+from trajectories.files import rename
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,7 @@ def save_features(
         if convert := CONVERTERS[out.suffix.lower()]:
             convert(file, spool := Path(folder, "converted"))
         file.close()
-        spool.replace(out)
+        rename(spool, out)
     return shapes
 
 

@@ -71,7 +71,7 @@ class Subject:
         return {name: np.concatenate(part) for name, part in parts.items()}
 
     def _run(self, clips: Tensor, names: list[str] | None) -> Mapping[str, Tensor]:
-        clips = clips.to(self.device).float()
+        clips = (clips.float() if clips.is_floating_point() else clips).to(self.device).float()  # MPS has no float64
         if len(self.eyes) > 1 and clips.shape[-1] == 3:
             clips = clips.tile(len(self.eyes))
         with evaluating(self.model):

@@ -34,6 +34,8 @@ CONVENTION = (
     "and heading_pitch are therefore not the direction of travel in the camera's frame."
 )
 
+WINDOWS_DEVICES = {"aux", "con", "nul", "prn", *(f"{port}{n}" for port in ("com", "lpt") for n in range(10))}
+
 log = logging.getLogger(__name__)
 
 Kind = tuple[Split, str]  # a split and an environment
@@ -122,7 +124,7 @@ def lay_out(counts: Mapping[Kind, int]) -> Plan:
 
 def _folders(environments: list[str]) -> Iterator[str]:
     """Names that are safe on any file system, and distinct even where case is ignored."""
-    taken = {MIXED}
+    taken = {MIXED, *WINDOWS_DEVICES}
     for environment in environments:
         name = re.sub(r"[^\w-]", "_", environment)[:60] or "_"
         while name.casefold() in taken:

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 CLAIM = ".simgen-claim"  # names the run that may write here
 
 Location = str | os.PathLike[str]
+SYSTEM_FILES = ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"  # a folder with only these counts as empty
 
 
 def _scratch(name: str) -> bool:
-    return name.endswith(PARTIAL) or name in (LOCK, CLAIM, ".DS_Store", "lost+found")
+    return name.endswith(PARTIAL) or name in (LOCK, CLAIM, *SYSTEM_FILES)
 
 
 def _files(location: str) -> "Folder | Bucket":

@@ -12,6 +12,7 @@ from typing import IO
 from filelock import FileLock, Timeout
 
 from trajectories.errors import InputError, RunError
+from trajectories.files import rename
 
 PARTIAL = ".simgen-partial"  # ends the name of a file that is still being written
 LOCK = ".simgen-lock"
@@ -21,8 +22,8 @@ def partial_name(name: str) -> str:
     return f".{name}.{uuid.uuid4().hex}{PARTIAL}"
 
 
-def busy(place: object) -> InputError:
-    return InputError(f"Another run is writing to {place}. Wait for it to end, or use another folder.")
+def busy(location: object) -> InputError:
+    return InputError(f"Another run is writing to {location}. Wait for it to end, or use another folder.")
 
 
 class Folder:
@@ -81,7 +82,7 @@ class Folder:
                 file.flush()
                 os.fsync(file.fileno())
             confirm()
-            partial.replace(self.path / name)
+            rename(partial, self.path / name)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise

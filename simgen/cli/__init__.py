@@ -1,6 +1,7 @@
 """The `simgen` command. Each module here holds a few thin commands, which import their heavy parts when they run."""
 
 import gc
+import io
 import logging
 import os
 import sys
@@ -13,6 +14,8 @@ def main() -> None:
     """Run a command. A user's mistake exits with 2 and a failed run with 1, each with one message."""
     # Imports make a great many lasting objects, and Python would search them all for cycles again and again.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's code page lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     for package in ("simgen", "shards", "unreal_envs", "dorsalnet", "train"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -18,6 +18,7 @@ from shards.table import write_csv
 from simgen.footage.overlay import draw_motion
 from simgen.video import check_destination, write_video
 from trajectories.errors import InputError
+from trajectories.files import rename
 
 
 def predict(
@@ -82,6 +83,6 @@ def _write_table(path: Path, columns: dict[str, np.ndarray]) -> None:
     partial = path.with_name(partial_name(path.name[:40]))
     try:
         write_csv(partial, {name: one if name == "time" else one.astype(np.float32) for name, one in columns.items()})
-        partial.replace(path)
+        rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)

@@ -67,6 +67,9 @@ class _Parent:
 def serve() -> None:
     parent = _Parent()
     function, arguments = pickle.load(sys.stdin.buffer)
+    # On Windows, a read that waits on stdin hangs every import of a DLL and every Python that inherits it.
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for package in ("simgen", "shards", "unreal_envs"):
         logger = logging.getLogger(package)
         logger.setLevel(logging.INFO)
@@ -79,7 +82,7 @@ def serve() -> None:
             raise KeyboardInterrupt
 
     def await_parent() -> None:
-        os.read(0, 1)
+        os.read(lifeline, 1)
         _thread.interrupt_main()
 
     with suppress(KeyboardInterrupt):

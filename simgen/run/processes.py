@@ -29,7 +29,9 @@ def activity(pid: int) -> Activity:
     if pid == os.getpid():  # looking is no work
         seconds -= time.thread_time()
         del states[0]
-    return Activity(seconds, "running" if {psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP} & {*states} else "sleeping")
+    # macOS and Windows call a sleeping process running, so there only its CPU time shows that it works.
+    running = psutil.LINUX and {psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP} & {*states}
+    return Activity(seconds, "running" if running else "sleeping")
 
 
 def activities(pids: list[int]) -> list[Activity]:

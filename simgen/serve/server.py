@@ -3,6 +3,7 @@
 import inspect
 import socket
 import socketserver
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -19,7 +20,8 @@ MAX_REQUEST_BYTES = 2**20
 class Server(socketserver.ThreadingTCPServer):
     """Serves any number of connections, and runs one method at a time."""
 
-    daemon_threads = allow_reuse_address = True
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # where it would let two servers take one port
 
     def __init__(self, host: str, port: int, methods: Mapping[str, Callable[..., Any]]) -> None:
         self.methods, self._busy = methods, threading.Lock()
