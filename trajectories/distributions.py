@@ -76,6 +76,14 @@ class Distribution:
         mean, spread = self.values
         return max(mean - 3 * (spread if self.family == "normal" else math.degrees(spread**-0.5)), self.low)
 
+    @property
+    def greatest(self) -> float:
+        """Its highest value, in the sense of `least`."""
+        if self.family not in ("normal", "von_mises"):
+            return max(self.values)
+        mean, spread = self.values
+        return min(mean + 3 * (spread if self.family == "normal" else math.degrees(spread**-0.5)), self.high)
+
     def to_toml(self) -> Any:
         if self.family != "choice":
             return {self.family: list(self.values)}

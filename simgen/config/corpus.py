@@ -15,6 +15,7 @@ from shards.store import Location
 from simgen.config.embedded import EmbeddedEnvironment
 from simgen.config.environments import read_environment
 from simgen.config.factors import Cell, Factors, cross, read_factors
+from simgen.config.low_ceiling import near_under_ceiling, with_near
 from simgen.config.low_eye import fit_collision
 from simgen.config.overrides import airsim_keys, overlay, read_toml
 from simgen.movers.settings import check_keys_are_used
@@ -123,8 +124,15 @@ class Config(Settings):
             raise ValueError("compress is for depth and flow, and outputs has neither. Add one, or leave compress out.")
         self._check_camera()
         cells = cross(self.factors, self.motion, self.environments)
+        nears = [
+            near_under_ceiling((cell.motion, cell.environments[number]) for cell in cells)
+            for number in range(len(self.environments))
+        ]
         if walks := [cell.motion for cell in cells if cell.motion.path == "walk"]:
             vars(self).update(environments=[fit_collision(one, walks, self.camera) for one in self.environments])
+            cells = cross(self.factors, self.motion, self.environments)
+        if any(nears):
+            vars(self).update(environments=list(map(with_near, self.environments, nears)))
             cells = cross(self.factors, self.motion, self.environments)
         if self.camera.frames < 2 and not all(cell.motion.labels_are_drawn for cell in cells):
             raise ValueError("This motion's labels are measured between frames, so camera.frames must be 2 or more.")

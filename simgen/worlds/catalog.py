@@ -73,6 +73,9 @@ class SceneFile:
     def build(self, seed: int, parameters: Mapping[str, Any]) -> World:
         return _load(self, SceneParameters.model_validate(_own(parameters)))
 
+    def ceiling(self, parameters: Mapping[str, Any]) -> float:
+        return _ceiling(self, SceneParameters.model_validate(_own(parameters)))
+
 
 Source = BuiltIn | PythonFile | SceneFile
 
@@ -113,6 +116,11 @@ def _positions(world: World) -> Iterator[np.ndarray]:
 def _own(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Without those that every world takes, which the renderer applies."""
     return {name: value for name, value in parameters.items() if name not in Parameters.model_fields}
+
+
+@lru_cache(maxsize=4096)  # a configuration is read several times, and may have many scenes
+def _ceiling(file: SceneFile, settings: SceneParameters) -> float:
+    return _load(file, settings).ceiling
 
 
 @lru_cache(maxsize=1)  # so that checking a scene and then recording it in the same process loads it once

@@ -39,6 +39,8 @@ class World:
     """Triangles (n, 3, 3) that a path may follow: the floors, and the rest of their meshes."""
     limits: tuple[float, float, float] | None = None
     """How far from the origin the eye may go along x, along y and upward. By default, as far as the world does."""
+    ceiling: float = np.inf
+    """In a scene file, the usual metres from its floor to its ceiling."""
     movers: list[OwnMover] = field(default_factory=list)
 
     def add_mover(

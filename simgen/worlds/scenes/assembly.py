@@ -92,7 +92,7 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
 
     floors = _named_floors(path, pieces, settings.floor) if settings.floor else [places.points[:, None] + SPOT]
     ground = floors if settings.floor else [] if places.ground is None else [places.ground]
-    world = World("indoors" if indoors else "outdoors", floors=floors, ground=ground)
+    world = World("indoors" if indoors else "outdoors", floors=floors, ground=ground, ceiling=places.ceiling)
     for piece in pieces:
         (material,) = piece.mesh.materials
         material = replace(material, snow_from=2 if indoors else material.snow_from)

@@ -48,6 +48,8 @@ class Places:
     """Whether the scene is made to be seen from inside alone, as the scan of a room is."""
     ground: np.ndarray | None = None
     """The triangles of a room's floor, with no holes."""
+    ceiling: float = math.inf
+    """The metres of free height that most of them have."""
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,10 @@ class _Spots:
 
     def places(self, kept: np.ndarray) -> Places:
         indoors = bool(2 * np.count_nonzero(self.covered[kept]) > len(kept))
+        ceiling = float(np.median(self.free[kept])) if indoors else math.inf
         plinth = np.clip(np.ptp(self.survey.bounds[:, 2]), *np.multiply(PLINTH, self.headroom)) ** 2
         wide = len(kept) * self.grid.step[0] ** 2 >= (1.5 * (MIN_SIDE * self.headroom) ** 2 if indoors else plinth)
-        return Places(self.points[kept], indoors, self.cover(kept) and bool(wide))
+        return Places(self.points[kept], indoors, self.cover(kept) and bool(wide), ceiling=ceiling)
 
     def room(self, chosen: np.ndarray) -> Places | None:
         """A room is a place however little of it is free, so long as the views from there are of its walls."""

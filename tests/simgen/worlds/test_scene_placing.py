@@ -66,6 +66,17 @@ def test_a_bedroom_is_walked_between_its_furniture(tmp_path, outer_walls):
     assert ((x > 0) & (x < 2.7) & (y > 0) & (y < 3.7) & ((x > 1.8) | (y > 2.2))).all()
 
 
+def test_a_low_ceiling_shrinks_the_default_collision_distance(tmp_path):
+    path = save(tmp_path / "cellar.glb", box([0, 0, 0], [3, 4, 2.2], inward=True))
+
+    def near(**overrides):
+        return simgen.load_config(world=path, overrides=overrides).environments[0].collision.near
+
+    assert [near(), near(**{"motion.height": 1.2}), near(**{"collision.near": 0.5})] == [0.16, 0.5, 0.5]
+    overrides = {"camera.width": 16, "camera.height": 16, "motion.height": 2, "motion.speed": 0.5}
+    assert simgen.generate(tmp_path / "out", world=path, clips=10, overrides=overrides, workers=1).clips == 10
+
+
 @pytest.mark.parametrize("lined", [False, True])
 @pytest.mark.parametrize("length", [4.9, 12])
 def test_a_vehicle_is_walked_around_unless_the_lawn_is_refused(tmp_path, length, lined):

@@ -358,7 +358,9 @@ def test_the_manifest_has_each_file_s_hash_and_a_change_is_refused(poster, tmp_p
 
 def test_a_worker_loads_a_scene_once_among_other_worlds(poster, monkeypatch):
     built = []
-    monkeypatch.setattr(catalog, "_load", lambda *given, load=catalog._load: built.append(given) or load(*given))
+    monkeypatch.setattr(
+        catalog, "build_scene", lambda *given, load=catalog.build_scene: built.append(given) or load(*given)
+    )
     worlds = [{"world": str(poster.save())}, {"world": str(poster.path), "conditions": {"fog": 0.5}}]
     poster.path.with_name("mine.py").write_text(PYTHON)
     config = {"environments": [*worlds, {"world": str(poster.path.with_name("mine.py"))}]}
