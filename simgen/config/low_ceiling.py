@@ -7,7 +7,8 @@ from simgen.worlds.catalog import SceneFile
 from trajectories.motion import MotionSettings
 from trajectories.simulator import Environment
 
-SHARE, MIN_NEAR = 0.8, 0.1  # of the room over the highest eye; metres
+CLOSE = 0.65  # metres over the highest eye
+SHARE, MIN_NEAR = 0.6, 0.1  # of that room; metres
 
 
 def near_under_ceiling(cells: Iterable[tuple[MotionSettings, Environment]]) -> float | None:
@@ -17,7 +18,7 @@ def near_under_ceiling(cells: Iterable[tuple[MotionSettings, Environment]]) -> f
         default = "near" not in one.collision.model_fields_set
         if default and isinstance(one, EmbeddedEnvironment) and isinstance(one.source, SceneFile):
             room = one.source.ceiling(one.parameters) - motion.height.greatest
-            fitting += [max(round(SHARE * room, 2), MIN_NEAR)] if 0 < SHARE * room < one.collision.near else []
+            fitting += [max(round(SHARE * room, 2), MIN_NEAR)] if 0 < room < CLOSE else []
     return min(fitting, default=None)
 
 

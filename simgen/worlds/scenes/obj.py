@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from simgen.worlds.scenes.mtl import Mapping, clean, read_library, read_material
+from simgen.worlds.scenes.mtl import Mapping, Statements, clean, read_library, read_material
 from simgen.worlds.scenes.parts import Files, Look, Part, check_size, numbers
 from simgen.worlds.scenes.polygons import triangulate
 
@@ -16,7 +16,7 @@ NEWLINE, SPACE, SLASH = b"\n /"
 class Obj:
     def __init__(self, files: Files) -> None:
         self.files, self.text = files, clean(files.main)
-        defined = {}
+        defined: dict[str, Statements] = {}
         for name in self._libraries():
             defined |= read_library(files, name)
         used = list(dict.fromkeys(_name(found) for found in re.findall(rb"\nusemtl (.*)", self.text)))

@@ -47,7 +47,7 @@ def pieces_of(part: Part, to_world: np.ndarray, textures: Textures, *, grain: bo
     texture = textures.of(part)
     kind, two_sided = (
         category(part, holed=texture.holed),
-        texture.holed or (part.solidity() < 0).any() or not _encloses(part),
+        texture.holed or bool(part.solidity().min() < 0) or not _encloses(part),
     )
     material = Material(kind, part.look.colour, texture, two_sided=two_sided, translucency=0.5 * texture.holed)
     if grain and texture is WHITE:

@@ -72,7 +72,7 @@ def test_a_low_ceiling_shrinks_the_default_collision_distance(tmp_path):
     def near(**overrides):
         return simgen.load_config(world=path, overrides=overrides).environments[0].collision.near
 
-    assert [near(), near(**{"motion.height": 1.2}), near(**{"collision.near": 0.5})] == [0.16, 0.5, 0.5]
+    assert [near(), near(**{"motion.height": 1.2}), near(**{"collision.near": 0.5})] == [0.12, 0.5, 0.5]
     overrides = {"camera.width": 16, "camera.height": 16, "motion.height": 2, "motion.speed": 0.5}
     assert simgen.generate(tmp_path / "out", world=path, clips=10, overrides=overrides, workers=1).clips == 10
 
