@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from shards.fields import FIELDS, check_outputs
 from shards.store import Location
+from simgen.movers.blocks import place_alike
 from simgen.movers.mover import Mover, with_movers
 from simgen.movers.own import at_times, own_movers
 from simgen.movers.placing import Placer, figures_of
@@ -167,16 +168,18 @@ class Scene:
         shot = self._with_own(Shot(self.world, self._camera, trajectory, conditions, anchor, fixation))
         return shot if self._admits(shot, self._collision) else None
 
-    def add_movers(self, shot: Shot, names: Sequence[int | str], pursued: Mover | None = None) -> Shot:
-        """A shot with the movers that some random streams draw, after the world's own. Its path stays as it is."""
-        placer = Placer(self._room, self._movers, shot.camera, self._collision.near, shot.trajectory, names)
-        placed = placer.place_all(pursued)
-        return with_movers(shot, self._own_at(shot.trajectory) + placed, placer.count - len(placed))
+    def placer(self, shot: Shot, names: Sequence[int | str]) -> Placer:
+        """What places the movers that some random streams draw for a shot."""
+        return Placer(self._room, self._movers, shot.camera, self._collision.near, shot.trajectory, names)
 
-    def mover_to_pursue(self, head: Trajectory, names: Sequence[int | str]) -> Mover | None:
+    def add_movers(self, shot: Shot, placer: Placer) -> Shot:
+        """A shot with the movers that were placed, after the world's own. Its path stays as it is."""
+        return with_movers(shot, self._own_at(shot.trajectory) + placer.placed, placer.count - len(placer.placed))
+
+    def mover_to_pursue(self, head: Trajectory, names: Sequence[int | str], first_try: int = 0) -> Mover | None:
         """The first mover that is drawn, if it has a place in a head's view. If none are drawn, the world's first."""
         if self._movers.wanted:
-            return Placer(self._room, self._movers, self._camera, self._collision.near, head, names).place_first()
+            return Placer(self._room, self._movers, self._camera, self._collision.near, head, names).find(0, first_try)
         if not self._own_movers:
             raise InputError('motion.gaze = "pursue" follows a mover, and this world has none. Set movers.count.')
         return at_times(self._own_movers[0], head.times)
@@ -190,7 +193,8 @@ class Scene:
     def _filled(self, shot: Shot) -> Shot:
         if not self._movers.wanted:
             return self._with_own(shot)
-        shot = self.add_movers(shot, [self.seed])
+        place_alike([placer := self.placer(shot, [self.seed])], [None])
+        shot = self.add_movers(shot, placer)
         if left_out := shot.entries["movers_left_out"]:
             log.warning("%d of the movers found no free place in view, and are left out.", left_out)
         return shot

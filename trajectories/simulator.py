@@ -127,7 +127,7 @@ class Environment(Settings):
 
     @property
     def draws_movers(self) -> bool:
-        """If so, its scene has `add_movers`, for a shot that has been planned."""
+        """If so, its scene has `placer` and `add_movers`, for a shot that has been planned."""
         return False
 
     def max_workers(self) -> int | None:

@@ -30,6 +30,11 @@ class Mover(NamedTuple):
     """(T, FOOTPRINT): the room that it takes, which later movers keep out of."""
 
     @property
+    def tries(self) -> int:
+        """How many places it passed over."""
+        return int(self.values.get("places_rejected", 0))
+
+    @property
     def points(self) -> np.ndarray:
         """(T, 3): where its middle is, in metres north, east and down."""
         return self.matrices[0, :, :3, 3] @ FROM_NED[:3, :3]

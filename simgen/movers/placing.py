@@ -90,28 +90,18 @@ class Placer:
         self.placed: list[Mover] = []
         self._middle = self._meeting(0.0)
 
-    def place_all(self, pursued: Mover | None = None) -> list[Mover]:
-        """Those that find a place. The first may have been placed already."""
-        if pursued:
-            self._keep(pursued)
-        for number in range(len(self.placed), self.count):
-            self._place(number, max(self.times[-1] - ENDS, 0) if self.settings.roaming else 0)
-        return self.placed
-
-    def place_first(self) -> Mover | None:
-        """In view at the middle of the clip, for the eye to follow."""
-        return self._place(0, 0)
-
-    def _place(self, number: int, latest: float) -> Mover | None:
-        for redraws, (own, *places) in enumerate(self.chances[number]):
+    def find(self, number: int, first: int = 0, *, roam: bool = False) -> Mover | None:
+        """A mover at the earliest of its tries, from `first` on, that is free. Unless it roams, it is met at t = 0."""
+        latest = max(self.times[-1] - ENDS, 0) if roam and self.settings.roaming else 0
+        for redraws in range(first // PLACES, DRAWS):
+            own, *places = self.chances[number, redraws]
             when, *chances = own[:11].tolist()
             meeting = self._meeting(latest * (2 * when - 1)) if latest else self._middle
-            if mover := self._try(self._draw(*chances), meeting, places, redraws):
-                self._keep(mover)
+            if mover := self._try(self._draw(*chances), meeting, places, redraws, max(first - redraws * PLACES, 0)):
                 return mover
         return None
 
-    def _keep(self, mover: Mover) -> None:
+    def keep(self, mover: Mover) -> None:
         self.placed.append(mover)
         self.footprints[len(self.placed)] = mover.footprints
 
@@ -142,7 +132,9 @@ class Placer:
         body = Body(width, length, size, lift, bounce, leg, figure.upright, on_roads, directions)
         return _Draw(kind, figure, speed, body, chances[len(keys) :])
 
-    def _try(self, draw: _Draw, meeting: _Meeting, chances: Sequence[np.ndarray], redraws: int) -> Mover | None:
+    def _try(
+        self, draw: _Draw, meeting: _Meeting, chances: Sequence[np.ndarray], redraws: int, skipped: int
+    ) -> Mover | None:
         """At the first of its places that is free and in view."""
         (kind, figure, speed, body, looks), eye = draw, meeting.eye
         distances, travelled = quantiles(self._law(figure, "distance"), chances[0]), speed * (self.times - meeting.time)
@@ -155,6 +147,7 @@ class Placer:
         if not lay_out(ground, eye, meeting.sight, body, distances, bearings, directions, places):
             return None
         seen = self.lens.shows(*self.lens.project((places[:, :3] - eye) @ meeting.rotations)[:2]).any(axis=0)
+        seen[:skipped] = False
         frames, footprints = np.zeros((len(travelled), 4, 4)), self.footprints[: len(self.placed) + 2]
         world = self.room.world.geometry
         found, turn = first_free(world, obstacles, ground, eye, places, seen, body, travelled, footprints, frames)

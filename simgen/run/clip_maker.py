@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
@@ -13,6 +13,7 @@ import numpy as np
 from shards.clip import Clip, clip_key, describe
 from shards.manifest import Split, parse_split
 from simgen.config.corpus import Config, ConfigSource, load_config
+from simgen.movers.blocks import place_alike
 from simgen.run.plan import environment_numbers, plan_jobs, world_seed
 from trajectories.camera import Camera
 from trajectories.distributions import stream
@@ -137,7 +138,9 @@ class ClipMaker:
             motions = [cell.motion.sample(config.seed, split, block, dropped) for cell in cells]
             places = stream(*Draw(config.seed, split, block, dropped).names, "place")
             for rejected in range(base.collision.attempts):
-                placements = _place_alike(motions, (simulator.enter(one, seed) for one in environments), places, times)
+                placements = _place_motions(
+                    motions, lambda cell: simulator.enter(environments[cell], seed), places, times
+                )
                 shots, trajectories = [], [placement.trajectory for placement in placements]
                 for placement, environment, drawn in zip(placements, environments, conditions, strict=False):
                     simulator.enter(environment, seed)
@@ -148,21 +151,24 @@ class ClipMaker:
                     shots.append(shot)
                 if len(shots) == len(cells):
                     tally.rejections[base.name] += rejected * len(indices)
-                    made = list(zip(environments, placements, conditions, shots, strict=True))
-                    names = Draw(config.seed, split, block, dropped).names
-                    return [
-                        self._with_movers(_Planned(index, *made[index % len(cells)], camera), seed, names)
-                        for index in indices
-                    ]
+                    made = zip(environments, placements, conditions, shots, strict=True)
+                    planned = [_Planned(block * len(cells) + cell, *one, camera) for cell, one in enumerate(made)]
+                    self._add_movers(planned, seed, Draw(config.seed, split, block, dropped).names)
+                    return [planned[index % len(cells)] for index in indices]
             tally.drops[base.name] += len(indices)
         raise _too_many_drops(base.name, f"{MAX_MOTIONS} motions in a row, in {base.collision.attempts:,} tries each")
 
-    def _with_movers(self, planned: _Planned, seed: int, names: tuple[int | str, ...]) -> _Planned:
+    def _add_movers(self, block: list[_Planned], seed: int, names: tuple[int | str, ...]) -> None:
         """They come last, so that they change nothing about the observer."""
-        if not planned.environment.draws_movers:
-            return planned
-        scene: Any = self.simulators[planned.environment.simulator].enter(planned.environment, seed)
-        return planned._replace(shot=scene.add_movers(planned.shot, names, planned.placement.pursued))
+        scenes: dict[int, Any] = {
+            cell: self.simulators[one.environment.simulator].enter(one.environment, seed)
+            for cell, one in enumerate(block)
+            if one.environment.draws_movers
+        }
+        placers = {cell: scene.placer(block[cell].shot, names) for cell, scene in scenes.items()}
+        place_alike(list(placers.values()), [block[cell].placement.pursued for cell in placers])
+        for cell, placer in placers.items():
+            block[cell] = block[cell]._replace(shot=scenes[cell].add_movers(block[cell].shot, placer))
 
     def _clip(self, split: Split, planned: _Planned, footage: Footage) -> Clip:
         config, poses = self.config, planned.placement.trajectory.poses
@@ -177,17 +183,21 @@ class ClipMaker:
         return Clip(clip_key(split, planned.number), info | footage.info, arrays)
 
 
-def _place_alike(
-    motions: list[Motion], scenes: Iterable[Scene], rng: np.random.Generator, times: np.ndarray
+def _place_motions(
+    motions: list[Motion], enter: Callable[[int], Scene], rng: np.random.Generator, times: np.ndarray
 ) -> list[Placement]:
-    """Each motion placed with the same random numbers, or none if any cannot be made there."""
-    placements, state = [], rng.bit_generator.state
-    for motion, scene in zip(motions, scenes, strict=True):
-        rng.bit_generator.state = state
-        if (placement := motion.place(scene, rng, times)) is None:
-            return []
-        placements.append(placement)
-    return placements
+    """Each cell's motion placed with the same random numbers, or none if any cannot be made there."""
+    state = rng.bit_generator.state
+    while True:
+        placements = []
+        for cell, motion in enumerate(motions):
+            rng.bit_generator.state = state
+            if (placement := motion.place(enter(cell), rng, times)) is None:
+                return []
+            placements.append(placement)
+        if len(tries := {one.pursued.tries for one in placements if one.pursued}) < 2:
+            return placements
+        motions = [motion.pursuing_from(max(tries)) for motion in motions]  # so that all follow the same mover
 
 
 def _too_many_drops(environment: str, count: str) -> InputError:

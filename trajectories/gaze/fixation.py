@@ -4,7 +4,7 @@ The fixation at t = 0 is chosen first, from the pose at t = 0 alone. The others 
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 
@@ -135,3 +135,6 @@ class Looking(Motion):
     def place(self, scene: Scene, rng: np.random.Generator, times: np.ndarray) -> Placement | None:
         placement = self.head.place(scene, rng, times)
         return placement and self.gaze.aim(placement, scene)
+
+    def pursuing_from(self, first_try: int) -> Motion:
+        return replace(self, gaze=replace(self.gaze, first_try=first_try)) if isinstance(self.gaze, Pursuit) else self

@@ -16,11 +16,13 @@ class Pursuit:
     gain: float
     names: Sequence[int | str]
     """Of the clip's random streams."""
+    first_try: int = 0
+    """The mover passes over its places before this one."""
 
     def aim(self, placement: Placement, scene: Any) -> Placement | None:
         """The eye in a head that has been placed, or None if the scene's first mover has no place in its view."""
         frames, head = placement.trajectory, Head.of(placement.with_middle())
-        if (mover := scene.mover_to_pursue(frames, self.names)) is None:
+        if (mover := scene.mover_to_pursue(frames, self.names, self.first_try)) is None:
             return None
         points = np.column_stack([np.interp(head.times, frames.times, axis) for axis in mover.points.T])
         sights = track(head, points, self.gain, int(np.searchsorted(head.times, 0)))[np.isin(head.times, frames.times)]

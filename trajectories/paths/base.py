@@ -58,6 +58,10 @@ class Motion(ABC):
     def place(self, scene: Scene, rng: np.random.Generator, times: np.ndarray) -> Placement | None:
         """The motion at a random place, or None if it cannot be made there. Collisions are checked afterwards."""
 
+    def pursuing_from(self, first_try: int) -> "Motion":
+        """The same, but a mover that the eye follows passes over its places before this one."""
+        return self
+
 
 class Path(ABC):
     """A source of motions. It is pickled with the configuration, and so reaches every worker."""

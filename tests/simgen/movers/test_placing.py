@@ -169,6 +169,32 @@ def test_factors_change_one_thing_about_a_mover():
         assert {key for key in slow if slow[key] != fast[key]} == {"speed", "poses", "velocities"}
 
 
+@pytest.mark.parametrize("gaze", ["turn", "pursue"])
+@pytest.mark.parametrize(
+    ("factor", "levels", "changed"),
+    [
+        ("movers.speed", [0, 9], {"speed"}),
+        ("movers.direction_deg", [-90, 180], {"direction"}),
+        ("motion.speed", [0, 6], set()),
+    ],
+)
+def test_a_mover_takes_a_place_only_if_it_is_free_in_every_cell(gaze, factor, levels, changed):
+    shown = clips(clips=24, shard_size=5, factors={factor: levels}, movers__count=3, motion__gaze=gaze)
+    shown.sort(key=lambda clip: clip.key)
+    assert sum(clip.info["mover_count"] for clip in shown) > 55
+    for one, other in zip(shown[::2], shown[1::2], strict=True):
+        for ours, theirs in zip(one.info["movers"], other.info["movers"], strict=True):
+            assert {key for key in ours if ours[key] != theirs[key]} - {"poses", "velocities"} == changed
+
+
+def test_long_clips_that_differ_in_motion_alone_show_the_same_movers_in_the_middle():
+    camera = {"width": 32, "height": 32, "frames": 9, "fps": 2}
+    shown = clips(factors={"motion.yaw_rate_deg": [-10, 10]}, movers__count=3, camera=camera, motion__speed=0.5)
+    assert sum(clip.info["mover_count"] for clip in shown) > 16
+    for one, other in zip(shown[::2], shown[1::2], strict=True):
+        assert (one.rgb[4] == other.rgb[4]).all()
+
+
 def test_pursuit_holds_the_mover_at_the_centre():
     for clip in clips(movers__count=2, motion__gaze="pursue", factors={"movers.speed": [0.5, 2]}):
         poses, mover = np.array(clip.info["poses"]), clip.info["movers"][0]
