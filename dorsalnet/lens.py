@@ -58,7 +58,9 @@ class Lens(Checked, frozen=True):
         if not self.intrinsics and (self.distortion or self.calibrated_size):
             raise ValueError("distortion terms and a calibrated size go with intrinsics")
         if self.projection == "pinhole" and (self.fov_deg or 0) > MAX_PINHOLE_DEG:
-            raise ValueError(f"a pinhole sees at most {MAX_PINHOLE_DEG} degrees. Is it a fisheye?")
+            raise ValueError(
+                f"a pinhole sees at most {MAX_PINHOLE_DEG} degrees. For a wider lens, give the projection fisheye"
+            )
         if len(self.distortion) not in TERMS[self.projection]:
             counts = " or ".join(map(str, TERMS[self.projection][1:]))
             raise ValueError(f"a {self.projection} has {counts} distortion terms, not {len(self.distortion)}")

@@ -49,7 +49,7 @@ def caveat(model: Model, lens: Lens, size: tuple[int, int], aspect: float = 1.0)
         return None
     return (
         f"This lens fills {share:.0%} of the model's view of {model.fov_deg:g} degrees. Rotation can still be read, "
-        "but heading and speed are unreliable, and the intervals are too narrow."
+        "but heading and speed are unreliable, and their intervals are too narrow."
     )
 
 

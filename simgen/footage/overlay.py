@@ -12,6 +12,7 @@ from trajectories.paths.straight import heading_vector
 
 GREEN, RED, YELLOW, BLACK = (60, 255, 90), (255, 80, 80), (255, 220, 40), (0, 0, 0)
 AHEAD = 0.25  # seconds: the turn that is drawn is that of so long a time
+MIN_CAPTIONED = 200  # pixels across
 SHIFT = 4  # OpenCV draws at places with this many binary digits after the point
 CIRCLE = np.exp(1j * np.linspace(0, math.tau, 181))
 Colour = tuple[int, int, int]
@@ -38,7 +39,7 @@ def draw_motion(frame: Frame, lens: Lens, row: Mapping[str, float]) -> np.ndarra
         (YELLOW, "turning", {"right": right, "up": up, "roll": roll}, "deg/s"),
     ]
     bottom = len(image)
-    for colour, title, angles, unit in captions[::-1]:
+    for colour, title, angles, unit in captions[::-1] if image.shape[1] >= MIN_CAPTIONED else ():
         if words := [f"{name} {math.degrees(angle):+z.0f}" for name, angle in angles.items() if angle is not None]:
             bottom = _caption(image, f"{title} ({unit}): {', '.join(words)}", colour, bottom)
     return image

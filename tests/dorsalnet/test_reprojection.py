@@ -121,7 +121,7 @@ def test_the_widest_view_is_filled_and_no_wider_one_is():
         ({"fov_deg": 70, "intrinsics": MATRIX}, "either a field of view or intrinsics"),
         ({"fov_deg": 1.2}, "fov_deg"),
         ({"fov_deg": float("nan")}, "fov_deg"),
-        ({"fov_deg": 180}, "Is it a fisheye"),
+        ({"fov_deg": 180}, "projection fisheye"),
         ({"fov_deg": 70, "distortion": TERMS[:4]}, "go with intrinsics"),
         ({"intrinsics": MATRIX.T}, "has the rows"),
         ({"intrinsics": (1, 2, 3)}, "four numbers"),
