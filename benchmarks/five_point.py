@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 WIDTH = 320
-# A threshold of 1 pixel is quicker but doubles the heading error. RANSAC, LMEDS and fewer corners are less accurate.
+# A threshold of 1 pixel is quicker but has a far higher heading error. RANSAC and LMEDS are less accurate.
 CORNERS, REFILL, WINDOW, THRESHOLD, METHOD = 300, 4, 15, 0.5, cv2.USAC_MAGSAC
 
 

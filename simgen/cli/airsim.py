@@ -1,4 +1,4 @@
-"""Commands that serve AirSim's protocol, and import and export corpora."""
+"""Commands that serve AirSim's protocol, and export corpora."""
 
 from contextlib import suppress
 from pathlib import Path
