@@ -216,7 +216,9 @@ class Scene:
             raise InputError(f'camera is a table of keys, such as {{"width": 224}}, not {camera!r:.60}.')
         if not isinstance(conditions, Mapping | None):
             raise InputError(f'conditions is a table of keys, such as {{"fog": 0.5}}, not {conditions!r:.60}.')
-        camera = (camera or self._camera).for_clip(self.seed)
+        if (camera := camera or self._camera).min_fov_deg:
+            raise InputError("camera.min_fov_deg draws a lens for each clip of a corpus. Here, give only fov_deg.")
+        camera = camera.for_clip(self.seed)
         drawn = Conditions.parse(FAIR_DAY | {tidy(key): value for key, value in (conditions or {}).items()})
         points = None if fixation is None else checked_coordinates(fixation, poses[:, :3, 3])[0]
         if points is not None and (np.asarray(fixation).shape not in ((3,), (len(poses), 3)) or not camera.eyes):

@@ -60,6 +60,11 @@ class SelfMotion(Objective):
                 f"{training.store} holds images, which have no motion to learn. Choose another objective, such as "
                 "--set objective=classification, or make a corpus with `simgen generate`."
             )
+        if training.camera.min_fov_deg:
+            raise InputError(
+                f"Each clip of {training.store} has its own lens, and the heads of self_motion know only one. "
+                "Use --set objective=camera_motion."
+            )
         if settings.backbone == "resnet18":
             log.warning("resnet18 sees one frame at a time, so it can only guess self-motion from a still.")
         self.skipped: dict[str, str] = {}

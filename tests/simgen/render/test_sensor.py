@@ -93,6 +93,11 @@ def test_each_clip_is_drawn_through_the_lens_that_it_records(tmp_path):
     simgen.inspect(tmp_path / "corpus", tmp_path / "report.html")
 
 
+def test_a_scene_draws_no_lens_of_which_it_could_not_tell(scene):
+    with pytest.raises(simgen.InputError, match="give only fov_deg"):
+        scene.render(poses(scene, [0]), {"min_fov_deg": 60})
+
+
 @pytest.mark.parametrize(
     ("config", "cause"),
     [

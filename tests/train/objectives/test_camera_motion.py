@@ -77,6 +77,8 @@ def test_the_preset_trains_a_model_for_its_lenses(tmp_path):
     corpus, run = tmp_path / "corpus", tmp_path / "run"
     overrides = {"splits.val": 0.25, "splits.test": 0.25}
     simgen.generate(corpus, PRESETS / "camera.toml", clips=8, world="dots", overrides=overrides, workers=1)
+    with pytest.raises(simgen.InputError, match="objective=camera_motion"):
+        train(corpus, tmp_path / "one-lens")
     train(corpus, run, {"objective": "camera_motion", "epochs": 1, "batch_size": 2})
     model = dorsalnet.load(run)
     assert model.spec.fov_range_deg == (50, 120)
