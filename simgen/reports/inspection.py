@@ -64,6 +64,7 @@ def inspect(corpus: Location, out: Location | None = None, *, sample: int = 2000
         "pictures": pictures(manifest, entries, summary, flow, outputs),
         "outputs": outputs,
         "flow": flow,
+        "has_movers": any(entry.reader.has_movers for entry in entries),
         "captions": captions,
         "config": "\n".join(
             f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in manifest.config.items()

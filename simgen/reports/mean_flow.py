@@ -7,7 +7,6 @@ import numpy as np
 
 from shards.manifest import Manifest
 from simgen.reports.sample import Entry
-from trajectories.flow import flow_from_depth
 
 MAX_PIXELS = 2**24  # of all the frames that are read: 133 clips of the default size
 
@@ -26,16 +25,16 @@ class MeanFlow:
 
 
 def mean_flow(manifest: Manifest, sample: list[Entry]) -> MeanFlow | None:
-    """Over some of a sample's clips, without saccades. None for a corpus that has no flow and no depth."""
-    camera, kinds = manifest.camera, {array.kind for array in manifest.arrays.values()}
-    source = next((kind for kind in ("flow", "depth") if kind in kinds), None)
-    if source is None or camera.frames < 2 or not sample:
+    """Over some of a sample's clips, without saccades. None for a corpus whose flow is neither stored nor implied."""
+    camera, source = manifest.camera, "depth" if manifest.computed_arrays else "flow"
+    names = [name for name, array in (manifest.arrays | manifest.computed_arrays).items() if array.kind == "flow"]
+    if not (names and sample) or (source == "depth" and sample[0].reader.has_movers):
         return None
     shape = len(camera.eyes) or 1, camera.height, camera.width
     chosen = np.random.default_rng(0).permutation(len(sample))[: max(MAX_PIXELS // (np.prod(shape) * camera.frames), 1)]
     vector, speed, count = np.zeros((*shape, 2)), np.zeros(shape), np.zeros(shape)
     for number in chosen:
-        for eye, flow in enumerate(_flows(manifest, sample[number], source)):
+        for eye, flow in enumerate(_flows(manifest, sample[number], names)):
             known = np.isfinite(lengths := np.hypot(flow[..., 0], flow[..., 1]))
             vector[eye] += np.where(known[..., None], flow, 0).sum(axis=0)
             speed[eye] += np.where(known, lengths, 0).sum(axis=0)
@@ -46,12 +45,10 @@ def mean_flow(manifest: Manifest, sample: list[Entry]) -> MeanFlow | None:
     return MeanFlow(vector / count[..., None], speed / count, len(chosen), source)
 
 
-def _flows(manifest: Manifest, entry: Entry, source: str) -> Iterator[np.ndarray]:
+def _flows(manifest: Manifest, entry: Entry, names: list[str]) -> Iterator[np.ndarray]:
     """Each eye's flow (T, H, W, 2), less the steps that a saccade falls in."""
-    clip = entry.reader.clip(entry.number, [name for name, array in manifest.arrays.items() if array.kind == source])
+    clip = entry.reader.clip(entry.number, names)
     camera = manifest.camera
     marked = np.array(clip.info.get("in_saccade", [False] * camera.frames), bool)
     for eye in [*map(clip.eye, clip.eye_names)] or [clip]:
-        poses = np.array(eye.info["poses"])
-        flow = eye.flow if source == "flow" else flow_from_depth(eye.depth, poses, camera.lens)
-        yield flow[~(marked[:-1] | marked[1:])]
+        yield eye.flow[~(marked[:-1] | marked[1:])]

@@ -9,14 +9,14 @@ import pytest
 import webdataset
 
 import simgen
-from shards.clip import Clip, decode, encode
+from shards.clip import decode, encode
 from shards.dataset import ClipDataset
 from shards.fields import split_member
 from shards.manifest import Manifest
 from shards.pipeline import clip_pipeline
 from shards.store import Store
 from shards.stream import ClipStream
-from shards.tar import read_shard, write_shard
+from shards.tar import read_shard
 from tests.released.cases import HERE
 
 EYES = [{"name": "left", "position": [-0.1, 0, 0], "yaw_deg": -20}, {"name": "right", "position": [0.1, 0, 0]}]
@@ -71,16 +71,13 @@ def test_the_report_shows_computed_flow(tmp_path):
 def test_flow_is_refused_where_depth_does_not_determine_it(tmp_path):
     with pytest.raises(simgen.InputError, match="has no flow"):
         ClipDataset(make(tmp_path / "still", {"frames": 1}, outputs=["depth"]), outputs=["flow"])
-    store = Store(make(tmp_path / "corpus", outputs=["depth"]))
-    manifest = Manifest.read(store)
-    clips = [decode(*stored) for stored in read_shard(store, manifest.shards[0])]
-    clips = [Clip(clip.key, clip.info | {"mover_count": n // 2}, clip.arrays) for n, clip in enumerate(clips)]
-    manifest.shards = [write_shard(store, "train", 0, clips, "png")]
-    manifest.write(store)
+    corpus = make(tmp_path / "corpus", outputs=["depth"], environments=[{"world": "blocks", "movers": {"count": 1}}])
     for reader in ClipDataset, clip_pipeline:
         with pytest.raises(simgen.InputError, match="has movers"):
-            reader(store.location, outputs=["flow"])
-    assert "Beside each clip: depth." in simgen.inspect(store.location, tmp_path / "page.html").page.read_text()
+            reader(corpus, outputs=["flow"])
+    found = simgen.inspect(corpus, tmp_path / "page.html", clips=1)
+    assert found.flow is None
+    assert all(words in found.page.read_text() for words in ("Beside each clip: depth.", "The corpus has movers"))
 
 
 def test_stock_readers_open_gzipped_arrays(tmp_path):
