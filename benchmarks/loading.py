@@ -1,20 +1,28 @@
 """What reading costs: python benchmarks/loading.py CORPUS
 
-CORPUS has default PNG clips, and a few hundred are enough. Times are CPU times, but for those from a server.
+CORPUS has default PNG clips, and a few hundred are enough. Times are CPU times, but for those said to be by the clock.
+S3 needs s3fs and rclone, which .ci/s3-server installs and SIMGEN_RCLONE names.
 """
 
+import asyncio
 import json
+import multiprocessing
+import os
+import shutil
+import socket
 import statistics
 import sys
 import tempfile
 import time
 import zlib
+from contextlib import closing, suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 import shards.reader
+import simgen
 from shards.clip import decode
 from shards.dataset import ClipDataset
 from shards.index import write_index
@@ -23,9 +31,17 @@ from shards.png import decode_png, encode_png
 from shards.store import Store
 from shards.stream import ClipStream
 from shards.tar import read_shard, shard_rows, write_shard
+from simgen.cli.allocator import keep_freed_memory
+from train.hardware import Ranks, pick_device
+from train.loop import Trainer
+from train.run.folder import RunFolder
+from train.run.plan import Plan
 
 sys.path.append(str(Path(__file__).parents[1]))
+from tests.shards import s3
 from tests.shards.web import web_server
+
+DELAY = 0.03  # seconds that are added to each request
 
 
 def cpu_seconds(function, items):
@@ -89,14 +105,78 @@ def opening(dataset, folder, count=1_000_000):
 
 
 def serving(corpus):
-    with web_server(corpus, delay=0.03) as server:
+    with web_server(corpus, delay=DELAY) as server:
         start = time.monotonic()
         stream = ClipStream(ClipDataset(server.url), 64, cache=False)
         next(iter(stream))
         first = time.monotonic()
         clips = sum(len(batch["index"]) for _ in range(4) for batch in stream)
         rate = clips / (time.monotonic() - first)
-    print(f"With 30 ms added to each GET: the first batch after {first - start:.2f} s, then {rate:.0f} clips/s")
+    print(f"With 30 ms added to each GET, by the clock: a batch after {first - start:.2f} s, then {rate:.0f} clips/s")
+
+
+def ground_truth(folder):
+    forms = {"raw": (["depth", "flow"], False), "gzipped": (["depth", "flow"], True)}
+    forms |= {"depth alone": (["depth"], False), "depth alone, gzipped": (["depth"], True)}
+    for name, (outputs, compress) in forms.items():
+        config = {"clips": 24, "splits": {"val": 0, "test": 0}, "outputs": outputs, "compress": compress}
+        simgen.generate(folder / name, config, workers=1, progress=False)
+        dataset = ClipDataset(folder / name, outputs=["depth", "flow"])
+        members = [data for _, clip in read_shard(dataset.store, dataset.shards[0]) for data in clip.items()]
+        size = sum(len(data) for member, data in members if ".npy" in member) / len(dataset)
+        seconds = cpu_seconds(lambda at, read=dataset.read: len(read(at, ["depth", "flow"])), range(len(dataset)))[0]
+        print(f"Depth and flow, {name}: {size / 1e6:.2f} MB a clip, and {seconds * 1e3:.1f} ms to read both")
+
+
+def delaying_proxy(listener, port):
+    async def relay(source, target, delay):
+        with suppress(ConnectionError), closing(target):
+            while data := await source.read(2**20):
+                await asyncio.sleep(delay)
+                target.write(data)
+
+    async def connect(asking, answered):
+        answering, asked = await asyncio.open_connection("127.0.0.1", port, limit=2**20)
+        await asyncio.gather(relay(asking, asked, DELAY), relay(answering, answered, 0))
+
+    async def serve():
+        await (await asyncio.start_server(connect, sock=listener)).serve_forever()
+
+    asyncio.run(serve())
+
+
+def epoch_seconds(trainer):
+    """Those of one epoch's steps, by the clock and of this process's CPU time."""
+    start = np.array([time.perf_counter(), time.process_time()])
+    for batch in trainer.batches:
+        trainer.stepper(batch, 1e-3)
+    return np.array([time.perf_counter(), time.process_time()]) - start
+
+
+def training_from_s3(corpus, folder, rounds=3):
+    """With no cache, in turns with a disk. The server and the proxy are other processes, on the same cores."""
+    keep_freed_memory()  # as the command does
+    with s3.serving(folder) as server, socket.create_server(("127.0.0.1", 0)) as listener:
+        shutil.copytree(corpus, server.behind("s3://bucket/corpus"))
+        proxy = multiprocessing.Process(target=delaying_proxy, args=(listener, server.port), daemon=True)
+        proxy.start()
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        for name in "disk", "s3":
+            (folder / name).mkdir()
+        with closing(RunFolder(folder / "disk")) as one, closing(RunFolder(folder / "s3")) as other:
+            trainers = [
+                Trainer(source, run, Plan({"cache": False}), Ranks(pick_device()))
+                for source, run in [(corpus, one), ("s3://bucket/corpus", other)]
+            ]
+            seconds = np.array([[epoch_seconds(trainer) for trainer in trainers] for _ in range(1 + rounds)])[1:]
+            streams, clips = [trainer.batches for trainer in trainers], len(trainers[0].batches.dataset)
+            disk, bucket = (cpu_seconds(lambda stream: sum(1 for _ in stream), [one])[0] / clips for one in streams)
+        proxy.terminate()
+    clock, cpu = np.median(seconds[:, 0] / seconds[:, 1], axis=0)
+    print(
+        f"Training from S3 with 30 ms added to each request: {clock:.0%} of its rate from a disk by the clock, and "
+        f"{cpu:.0%} in CPU time. Reading alone takes {bucket * 1e3:.2f} ms a clip, against {disk * 1e3:.2f} ms"
+    )
 
 
 if __name__ == "__main__":
@@ -106,4 +186,9 @@ if __name__ == "__main__":
         for codec in "png", "npy":
             checks(opened, Path(scratch, codec), codec)
         serving(sys.argv[1])
+        ground_truth(Path(scratch))
+        if s3.RCLONE:
+            training_from_s3(sys.argv[1], Path(scratch))
+        else:
+            print("Training from S3 is left out, as there is no rclone.")
         opening(opened, Path(scratch, "large"))

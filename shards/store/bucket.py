@@ -63,6 +63,11 @@ class Bucket:
         self._web, self._spool = self.url.startswith(("http://", "https://")), _Spool()
         protocols = self._fs.protocol
         self._whole = bool(OBJECT_STORES.intersection([protocols] if isinstance(protocols, str) else protocols))
+        self._presigned = None
+        if self.url.startswith("s3://"):
+            from shards.store.presigned import PresignedReader  # it needs the s3 extra
+
+            self._presigned = PresignedReader(self._fs)
 
     @contextmanager
     def _reaching(self) -> Iterator[Any]:
@@ -169,6 +174,12 @@ class Bucket:
         def request(fs: Any) -> bytes:
             if self._spool.file and name.endswith(".tar"):
                 return self._spool.read(name, start, size, lambda: fs.cat_file(self._path(name)))
+            if (
+                self._presigned
+                and name.endswith(".tar")
+                and (data := self._presigned.read(self._path(name), start, size))
+            ):
+                return data
             data = fs.cat_file(self._path(name), start=start, end=start + size)
             return self._spool.read(name, start, size, lambda: data) if len(data) > size else data
 
@@ -253,6 +264,7 @@ def _options(url: str) -> dict[str, Any]:
     if "s3://" not in url:
         return {}
     ours = {"response_checksum_validation": "when_required", "max_pool_connections": CONNECTIONS}
+    ours["signature_version"] = "s3v4"  # or URLs are signed in a way that new buckets refuse
     users = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
     return {"s3": {"config_kwargs": ours | users}}
 

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -69,6 +70,32 @@ def test_a_server_that_sends_only_whole_files(corpus, indexed):
 def test_a_bucket_streams(corpus, s3):
     shutil.copytree(corpus, s3.behind("s3://bucket/corpus"))
     assert_same_batches("s3://bucket/corpus", corpus)
+
+
+@pytest.fixture
+def in_s3(corpus, s3):
+    """A dataset in S3, and the ranges of shards that the S3 client itself is then asked for."""
+    shutil.copytree(corpus, s3.behind("s3://bucket/corpus"))
+    dataset = ClipDataset("s3://bucket/corpus")
+    fs = dataset.store._files._fs
+    with mock.patch.object(fs, "cat_file", wraps=fs.cat_file) as asked:
+        yield dataset, asked
+
+
+def test_clips_come_by_signed_urls_and_one_that_is_refused_is_signed_again(corpus, in_s3):
+    (dataset, asked), expected = in_s3, ClipDataset(corpus)[0]["rgb"]
+    assert dataset[0]["rgb"].equal(expected) and asked.call_count == 0
+    urls = dataset.store._files._presigned._urls
+    urls |= {path: url.replace("X-Amz-Expires=3600", "X-Amz-Expires=0") for path, url in urls.items()}
+    assert all(dataset[0]["rgb"].equal(expected) for _ in range(3)) and asked.call_count == 1
+
+
+def test_a_bucket_that_takes_no_signed_urls_is_read_by_the_client(corpus, in_s3):
+    dataset, asked = in_s3
+    fs = dataset.store._files._fs
+    with mock.patch.object(fs, "url", return_value=fs.url("bucket/corpus/train-000000.tar").partition("?")[0]) as sign:
+        assert all(dataset[at]["rgb"].equal(ClipDataset(corpus)[at]["rgb"]) for at in range(3))
+    assert (sign.call_count, asked.call_count) == (1, 3)
 
 
 def test_a_pipeline_gives_each_clip_once_and_takes_more_stages(corpus):
