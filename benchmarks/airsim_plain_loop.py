@@ -1,6 +1,6 @@
 """The baseline of airsim.py: a plain loop on the official client. It runs in that client's own environment.
 
-It reads a port and the paths to try as JSON, records them, and prints what it kept and how long that took.
+It reads a port and its steps as JSON, takes them, and prints what it kept and how long that took.
 """
 
 import hashlib
@@ -13,33 +13,28 @@ import numpy as np
 
 job = json.load(sys.stdin)
 client = airsim.VehicleClient(ip="127.0.0.1", port=job["port"])
-SCENE = airsim.ImageRequest("front_center", airsim.ImageType.Scene, False, False)
-DEPTH = airsim.ImageRequest("front_center", airsim.ImageType.DepthPlanar, True, False)
-BELOW = airsim.ImageRequest("bottom_center", airsim.ImageType.DepthPlanar, True, False)
+client.ping()
+frames, kept = [], []
 
 
-def move(position, xyzw):
-    client.simSetVehiclePose(airsim.Pose(airsim.Vector3r(*position), airsim.Quaternionr(*xyzw)), True)
+def capture(wanted):
+    requests = [airsim.ImageRequest(camera, kind, kind != airsim.ImageType.Scene, False) for camera, kind in wanted]
+    for image in client.simGetImages(requests):
+        if image.pixels_as_float:
+            airsim.get_pfm_array(image)
+        else:
+            frames.append(np.frombuffer(image.image_data_uint8, np.uint8).reshape(image.height, -1, 3)[..., ::-1])
 
 
-def record(path):
-    """A clip's frames, or None on a collision."""
-    frames = []
-    for position, xyzw in path:
-        move(position, xyzw)
-        scene, depth = client.simGetImages([SCENE, DEPTH])
-        rows, columns = depth.height // 4, depth.width // 4
-        if airsim.get_pfm_array(depth)[rows:-rows, columns:-columns].min() < 0.5:
-            return None
-        frames.append(np.frombuffer(scene.image_data_uint8, np.uint8).reshape(scene.height, scene.width, 3)[..., ::-1])
-    return np.stack(frames)
-
-
-kept = []
-start = time.perf_counter()
-for place, path in job["tries"]:
-    move(place, (0, 0, 0, 1))
-    airsim.get_pfm_array(client.simGetImages([BELOW])[0])  # one look for the ground
-    if path and (frames := record(path)) is not None:
-        kept.append(hashlib.sha256(frames.tobytes()).hexdigest())
-print(json.dumps({"seconds": time.perf_counter() - start, "kept": kept}))
+start, cpu_start = time.perf_counter(), time.process_time()
+for name, what in job["steps"]:
+    if name == "move":
+        client.simSetVehiclePose(airsim.Pose(airsim.Vector3r(*what[0]), airsim.Quaternionr(*what[1])), True)
+    elif name == "capture":
+        capture(what)
+    else:
+        kept.append(hashlib.sha256(np.stack(frames[-what:]).tobytes()).hexdigest())
+        frames.clear()
+print(
+    json.dumps({"seconds": time.perf_counter() - start, "cpu_seconds": time.process_time() - cpu_start, "kept": kept})
+)

@@ -3,6 +3,8 @@
 These are closed forms in NumPy, since every place that a clip tries needs a few, and SciPy's take ten times as long.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -53,6 +55,33 @@ def turned(rotations: np.ndarray, turns: np.ndarray) -> np.ndarray:
     cross[..., [2, 0, 1], [1, 2, 0]], cross[..., [1, 2, 0], [2, 0, 1]] = turns, -turns
     half_turns = np.linalg.norm(turns, axis=-1)[..., None, None] / np.pi
     return rotations @ (np.eye(3) + np.sinc(half_turns) * cross + np.sinc(half_turns / 2) ** 2 / 2 * (cross @ cross))
+
+
+def quaternion_of(rotation: np.ndarray) -> list[float]:
+    """The unit quaternion (w, x, y, z) of one rotation, by Shepperd's method. Its largest part is positive."""
+    (a, b, c), (d, e, f), (g, h, i) = rotation.tolist()
+    multiples = [  # of the quaternion, by 4w, 4x, 4y and 4z
+        [1 + a + e + i, h - f, c - g, d - b],
+        [h - f, 1 + a - e - i, b + d, c + g],
+        [c - g, b + d, 1 - a + e - i, f + h],
+        [d - b, c + g, f + h, 1 - a - e + i],
+    ]
+    largest = multiples[max(range(4), key=lambda part: multiples[part][part])]
+    return [part / math.hypot(*largest) for part in largest]
+
+
+def rotation_of(w: float, x: float, y: float, z: float) -> np.ndarray:
+    """The rotation of one quaternion, which need not have a length of 1."""
+    if not (length := math.hypot(w, x, y, z)) > 0:
+        raise ValueError(f"the quaternion {w, x, y, z} is no rotation")
+    w, x, y, z = w / length, x / length, y / length, z / length
+    return np.array(
+        [
+            [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
+            [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)],
+            [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)],
+        ]
+    )
 
 
 def wrapped(angle: ArrayLike) -> np.ndarray:

@@ -58,9 +58,9 @@ def _in_solid(rig: Rig, views: list[View]) -> bool:
     """Judged along the freest line of sight."""
     free = np.stack([cv2.erode(np.minimum(view.distances, LOOK_BACK), np.ones((3, 3))) for view in views])
     rays = np.stack([view.rays for view in views])
-    rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
-    best = np.unravel_index((free - 0.1 * rays[..., 2]).argmax(), free.shape)  # of equals, the one that rises most
-    return _behind_surface(rig, views[0].pose[:3, 3], rays[best], float(free[best]))
+    falls = rays[..., 2] / views[0].ray_lengths
+    best = np.unravel_index((free - 0.1 * falls).argmax(), free.shape)  # of equals, the one that rises most
+    return _behind_surface(rig, views[0].pose[:3, 3], rays[best] / np.linalg.norm(rays[best]), float(free[best]))
 
 
 def _behind_surface(rig: Rig, eye: np.ndarray, ray: np.ndarray, free: float) -> bool:

@@ -1,6 +1,7 @@
 """A client for the calls of AirSim that recording needs, in whichever dialect the instance speaks."""
 
 import math
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -138,7 +139,8 @@ class Client:
         if kind == ImageType.SCENE:
             values, channels = np.frombuffer(response["image_data_uint8"], np.uint8), (3, 4)
         else:
-            values, channels = np.array(response["image_data_float"], np.float32), (1, 1)
+            floats = response["image_data_float"]  # NumPy reads a list at half of struct's speed
+            values, channels = np.frombuffer(struct.pack(f"{len(floats)}d", *floats)).astype(np.float32), (1, 1)
         if len(values) / (height * width) not in channels:
             raise BadImage(f"it sent a {width}x{height} image whose payload has {len(values)} values")
         pixels = values.reshape(height, width, -1)
@@ -156,5 +158,5 @@ def _understanding(method: str) -> Iterator[None]:
     """Blames the instance for an answer that has the wrong shape."""
     try:
         yield
-    except (LookupError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError, struct.error) as error:
         raise Fault(f"its answer to {method} is in no known dialect ({type(error).__name__}: {error})") from None

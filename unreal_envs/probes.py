@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -29,9 +29,13 @@ class View:
         """(H, W, 3) in the world's axes, each of one metre of planar depth."""
         return _pixel_rays(self.lens) @ self.pose[:3, :3].T
 
+    @property
+    def ray_lengths(self) -> np.ndarray:
+        return _ray_lengths(self.lens)
+
     @cached_property
     def distances(self) -> np.ndarray:
-        return self.depth * np.linalg.norm(self.rays, axis=-1)
+        return self.depth * self.ray_lengths
 
     def points(self, reach: float) -> np.ndarray:
         """What it sees within a distance, (N, 3)."""
@@ -103,9 +107,15 @@ def _vehicle(position: np.ndarray, forward: np.ndarray, down: np.ndarray) -> np.
     return pose
 
 
+@lru_cache(4)
 def _pixel_rays(lens: Camera) -> np.ndarray:
     y, x = np.mgrid[: lens.height, : lens.width]
     return np.dstack([x, y, np.ones_like(x)]) @ np.linalg.inv(lens.intrinsics).T
+
+
+@lru_cache(4)
+def _ray_lengths(lens: Camera) -> np.ndarray:
+    return np.linalg.norm(_pixel_rays(lens), axis=-1)
 
 
 def _bent(inverse: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trajectories.rotations import CAMERA_TO_BODY
+from trajectories.rotations import CAMERA_TO_BODY, quaternion_of, rotation_of
 
 DEFAULT_PORT = 41451
 LOOPBACK = "127.0.0.1"
@@ -79,19 +79,15 @@ def unpack(kind: str, struct: Any) -> Mapping[str, Any]:
 
 
 def pack_pose(pose: np.ndarray, as_array: bool = False) -> Any:
-    from scipy.spatial.transform import Rotation  # slow to import, and reading a configuration must not wait for it
-
-    x, y, z, w = Rotation.from_matrix(pose[:3, :3]).as_quat().tolist()
+    w, x, y, z = quaternion_of(pose[:3, :3])
     position = pack("Vector3r", *pose[:3, 3].tolist(), as_array=as_array)
     return pack("Pose", position, pack("Quaternionr", w, x, y, z, as_array=as_array), as_array=as_array)
 
 
 def unpack_pose(position: Any, orientation: Any) -> np.ndarray:
     """The 4x4 matrix of a Vector3r and a Quaternionr."""
-    from scipy.spatial.transform import Rotation
-
     place, turn = unpack("Vector3r", position), unpack("Quaternionr", orientation)
     pose = np.eye(4)
     pose[:3, 3] = [place[f"{axis}_val"] for axis in "xyz"]
-    pose[:3, :3] = Rotation.from_quat([turn[f"{axis}_val"] for axis in "xyzw"]).as_matrix()
+    pose[:3, :3] = rotation_of(*(turn[f"{axis}_val"] for axis in "wxyz"))
     return pose
