@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from dorsalnet.backbone import as_clips, as_images
 from dorsalnet.changes import unchanged
 from dorsalnet.network import LEAK, Block, DorsalNet
+from dorsalnet.stem import can_fuse, fused_stem
 
 FRAMES = DorsalNet.reach
 
@@ -31,14 +32,23 @@ class Reach(NamedTuple):
     padding: Window
 
 
-def centre(net: nn.Module, x: Tensor, branch_dropout: float = 0.0, *, crop: bool = True, whole: bool = False) -> Tensor:
+def centre(
+    net: nn.Module,
+    x: Tensor,
+    branch_dropout: float = 0.0,
+    *,
+    crop: bool = True,
+    whole: bool = False,
+    fuse: bool = False,
+) -> Tensor:
     """The middle frame and central half (B, 32, h, w) of `layer5`, for normalised clips (B, 3, T, H, W).
 
     Each residual branch is dropped for each clip with the chance `branch_dropout`. Without `crop`, every position
     is computed, so that batch norm sees them all. With `whole`, all of the middle frame is returned.
+    `fuse` allows a quicker training step on a CPU, whose gradient cannot be differentiated again.
     """
     if isinstance(net, DorsalNet) and unchanged(net):
-        return _cropped(net, x, _wanted(_last_size(x), whole), branch_dropout, crop).squeeze(2)
+        return _cropped(net, x, _wanted(_last_size(x), whole), branch_dropout, crop, fuse).squeeze(2)
     with ExitStack() as hooks:
         for block in net.modules():
             if branch_dropout and isinstance(block, Block):
@@ -66,7 +76,9 @@ def _drop(branch: Tensor, chance: float) -> Tensor:
     return branch * F.dropout(branch.new_ones(len(branch), 1, 1, 1, 1), chance) if chance else branch
 
 
-def _cropped(net: DorsalNet, x: Tensor, wanted: Window, branch_dropout: float = 0.0, crop: bool = True) -> Tensor:
+def _cropped(
+    net: DorsalNet, x: Tensor, wanted: Window, branch_dropout: float = 0.0, crop: bool = True, fuse: bool = False
+) -> Tensor:
     size = frames, height, width = x.shape[2:]
     stem_size = frames, (height + 1) // 2, (width + 1) // 2
     block_size = _last_size(x)
@@ -80,8 +92,12 @@ def _cropped(net: DorsalNet, x: Tensor, wanted: Window, branch_dropout: float = 
     weight = weight.sum(1, keepdim=True) if x.shape[1] == 1 else weight  # grey stands for three equal channels
     stem = _reach(pool.window, weight.shape[2:], (1, 2, 2), size)
 
-    x = net.bn(_stem(_pad(_cut(x, stem.window), stem.padding), weight))
-    x = F.leaky_relu(_pool(_pad(x, pool.padding, -torch.inf)), LEAK)  # these commute, and pooling first is cheaper
+    x = _pad(_cut(x, stem.window), stem.padding)
+    if fuse and can_fuse(x, weight, net.bn) and not any(map(any, pool.padding)):
+        x = fused_stem(x, weight, net.bn)
+    else:
+        x = _pool(_pad(net.bn(_stem(x, weight)), pool.padding, -torch.inf))
+    x = F.leaky_relu(x, LEAK)  # this commutes with pooling, and is cheaper after it
     for block, reach, after in zip(blocks, reaches, reaches[1:], strict=False):
         branch = _drop(_branch(block, x, reach.padding), branch_dropout)
         x = F.relu(block.skip(_cut(x, after.window, reach.window)) + branch)
@@ -105,6 +121,10 @@ def _reach(window: Window, kernel: Sequence[int], stride: Sequence[int], size: S
 
 def _cut(x: Tensor, window: Window, held: Window = ((0, 0),) * 3) -> Tensor:
     """A window of a layer, from a tensor that holds a larger window of it."""
+    if x.requires_grad and x.is_cpu:  # the gradient of three slices would be filled and copied three times
+        sides = zip(window, held, x.shape[2:], strict=True)
+        padding = [(first - start, stop - first - size) for (start, stop), (first, _), size in sides]
+        return _pad(x.movedim(1, 4), [*padding, (0, 0)]).movedim(4, 1)
     t, y, z = (slice(start - first, stop - first) for (start, stop), (first, _) in zip(window, held, strict=True))
     return x.movedim(1, 4)[:, t, y, z].movedim(4, 1)  # so that the gradient keeps its channels last too
 

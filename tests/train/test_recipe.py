@@ -24,14 +24,14 @@ from trajectories.paths.straight import Glide
 
 def test_blur_is_opencvs():
     x = torch.randn(2, 3, 2, 9, 12)
-    torch.manual_seed(0)
-    sd = 0.1 + 1.9 * torch.rand(()).item()
-    torch.manual_seed(0)
-    np.testing.assert_allclose(augment.blur(x)[1, 2, 1], cv2.GaussianBlur(x[1, 2, 1].numpy(), (5, 5), sd), atol=1e-5)
+    sd = augment.draw_blur(x.device)
+    expected = cv2.GaussianBlur(x[1, 2, 1].numpy(), (5, 5), sd.item())
+    np.testing.assert_allclose(augment.blur(x, sd)[1, 2, 1], expected, atol=1e-5)
 
 
 def test_jitter_shifts_and_then_scales_each_clip():
-    dark, light = augment.jitter(torch.tensor([0.0, 1]).expand(2000, 1, 1, 1, 2), 0.3).flatten(1).T
+    x = torch.tensor([0.0, 1]).expand(2000, 1, 1, 1, 2)
+    dark, light = augment.jitter(x, augment.draw_jitter(len(x), 0.3, x.device)).flatten(1).T
     gain = light - dark
     assert [*gain.aminmax(), *(dark / gain).aminmax()] == pytest.approx([0.7, 1.3, -0.3, 0.3], abs=0.01)
 
@@ -122,3 +122,13 @@ def test_muon_takes_the_steps_of_torchs_own():
             optimiser.step()
     for mine, other in zip(ours, theirs, strict=True):
         assert (mine.flatten(1) - other).norm() < 0.02 * other.norm()
+
+
+@pytest.mark.parametrize("values", [1, 2 * 3 * 2 * 9 * 12])
+def test_augmenting_a_few_clips_at_a_time_changes_nothing(values, monkeypatch):
+    monkeypatch.setattr(augment, "VALUES_PER_THREAD", values // torch.get_num_threads())
+    x, chosen = torch.randn(5, 3, 2, 9, 12), torch.tensor([True, True, False, True, False])
+    drawn = augment.draw_jitter(5, 0.3, x.device)
+    found = augment.piecewise(lambda some: augment.jitter(augment.mirror(x[some], chosen[some]), drawn[:, some]), x)
+    for clip, flip, offset, gain, made in zip(x, chosen, *drawn, found, strict=True):
+        torch.testing.assert_close(made, ((clip.flip(3) if flip else clip) + offset) * (1 + gain))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from dorsalnet import TARGETS, Bins, DorsalNet, Model
 from dorsalnet.bins import unwrap
 from dorsalnet.centre import centre
+from dorsalnet.changes import unchanged
 from dorsalnet.model import BACKBONES, MAX_TARGETS
 from shards.dataset import Batch
 from train.metrics import cross_entropy, difference, error
@@ -130,19 +131,15 @@ class SelfMotion(Objective):
 
     def loss(self, batch: Batch) -> Tensor:
         settings, model = self.settings, self.model
-        x = model.normalise(model.middle(batch["rgb"]) if settings.crop else batch["rgb"])
+        clips = model.middle(batch["rgb"]) if settings.crop else batch["rgb"]
         labels = {target: batch[target] for target in model.spec.bins}
-        if self.mirror:
-            chosen = torch.rand(len(x), device=x.device) < 0.5
-            x = augment.mirror(x, chosen, self.partners or ())
+        chosen = torch.rand(len(clips), device=clips.device) < 0.5 if self.mirror else None
+        if chosen is not None:
             labels |= {target: torch.where(chosen, -labels[target], labels[target]) for target in self.sided}
-        if settings.blur:
-            x = augment.blur(x)
-        if settings.jitter:
-            x = augment.jitter(x, settings.jitter)
+        x = self._augmented(clips, chosen)
         assert model.head is not None
         if isinstance(model.backbone, DorsalNet):
-            features = centre(model.backbone, x, settings.branch_dropout, crop=settings.crop)
+            features = centre(model.backbone, x, settings.branch_dropout, crop=settings.crop, fuse=True)
         else:
             features = model.read(x)
         with float32(x):
@@ -154,6 +151,21 @@ class SelfMotion(Objective):
                 gaps = torch.stack([difference(t, estimates[t], labels[t]) / self.spreads[t] for t in labels])
                 loss = loss + settings.regression * F.smooth_l1_loss(gaps, torch.zeros_like(gaps), beta=0.1)
             return loss
+
+    def _augmented(self, clips: Tensor, mirrored: Tensor | None) -> Tensor:
+        """The backbone's input."""
+        settings, backbone = self.settings, self.model.backbone
+        sd = augment.draw_blur(clips.device) if settings.blur else None
+        drawn = augment.draw_jitter(len(clips), settings.jitter, clips.device) if settings.jitter else None
+
+        def make(some: slice) -> Tensor:
+            x = self.model.normalise(clips[some])
+            x = x if mirrored is None else augment.mirror(x, mirrored[some], self.partners or ())
+            x = x if sd is None else augment.blur(x, sd)
+            return x if drawn is None else augment.jitter(x, drawn[:, some])
+
+        rounded = torch.is_autocast_enabled("cpu") and unchanged(backbone)  # as its first convolution would do
+        return augment.piecewise(make, clips, torch.get_autocast_dtype("cpu") if rounded else None)
 
     def unused(self) -> dict[str, str]:
         return self.skipped
