@@ -47,3 +47,14 @@ def test_it_steps_aside_for_a_frozen_norm_and_for_gradients_of_the_input():
     assert not stem.can_fuse(weight, weight, norm)
     assert not stem.can_fuse(x, weight, nn.BatchNorm3d(1, momentum=None))
     assert not stem.can_fuse(x, weight, norm.eval())
+
+
+def test_the_whole_network_trains_as_it_does_without_it():
+    torch.manual_seed(0)
+    net, x = DorsalNet().double().train(), torch.randn(2, 3, 9, 84, 84).double()
+    nets = {True: net, False: copy.deepcopy(net)}
+    fused, plain = (
+        (torch.autograd.grad(centre(net, x, fuse=fuse).square().sum(), [*net.parameters()]), net.state_dict())
+        for fuse, net in nets.items()
+    )
+    torch.testing.assert_close(fused, plain)

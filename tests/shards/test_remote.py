@@ -86,7 +86,7 @@ def test_clips_come_by_signed_urls_and_one_that_is_refused_is_signed_again(corpu
     (dataset, asked), expected = in_s3, ClipDataset(corpus)[0]["rgb"]
     assert dataset[0]["rgb"].equal(expected) and asked.call_count == 0
     urls = dataset.store._files._presigned._urls
-    urls |= {path: url.replace("X-Amz-Expires=3600", "X-Amz-Expires=0") for path, url in urls.items()}
+    urls |= {path: url._replace(query=url.query.replace("Expires=3600", "Expires=0")) for path, url in urls.items()}
     assert all(dataset[0]["rgb"].equal(expected) for _ in range(3)) and asked.call_count == 1
 
 
@@ -96,6 +96,14 @@ def test_a_bucket_that_takes_no_signed_urls_is_read_by_the_client(corpus, in_s3)
     with mock.patch.object(fs, "url", return_value=fs.url("bucket/corpus/train-000000.tar").partition("?")[0]) as sign:
         assert all(dataset[at]["rgb"].equal(ClipDataset(corpus)[at]["rgb"]) for at in range(3))
     assert (sign.call_count, asked.call_count) == (1, 3)
+
+
+def test_signed_urls_do_not_go_round_a_proxy(in_s3, s3, monkeypatch):
+    dataset, asked = in_s3
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{s3.port}")
+    for name in "no_proxy", "NO_PROXY":
+        monkeypatch.delenv(name, raising=False)
+    assert len(dataset[0]["rgb"]) and asked.call_count == 1
 
 
 def test_a_pipeline_gives_each_clip_once_and_takes_more_stages(corpus):
