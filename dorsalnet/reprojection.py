@@ -47,7 +47,7 @@ class View:
         return replace(self, fov_deg=math.degrees(2 * (math.atan(half) if self.projection == "pinhole" else half)))
 
     def rays(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The directions (..., 3) that places in the view show. A pinhole's have a depth of 1."""
+        """The directions (..., 3) that positions in the view show. A pinhole's have a depth of 1."""
         x, y = (columns - (self.width - 1) / 2) / self.focal, (rows - (self.height - 1) / 2) / self.focal
         parts = x, y, np.ones(())
         if self.projection == "fisheye":
@@ -68,7 +68,7 @@ class _Sampling(NamedTuple):
     halvings: int  # of the frame, before it is sampled
     places: Map  # in the halved frame, of a square of samples for each pixel of `box`
     box: tuple[slice, slice]  # the rows and columns of the view in which the lens sees anything
-    nearest: Map | None  # for each pixel of the view, the place in `box` to copy, if there is no fill
+    nearest: Map | None  # for each pixel of the view, the position in `box` to copy, if there is no fill
 
 
 def reproject(frame: np.ndarray, lens: Lens, view: View, aspect: float = 1.0) -> np.ndarray:

@@ -14,7 +14,7 @@ from scipy import stats
 
 
 def read_errors(table):
-    """By environment: the rates, and the signed errors (rates, places, headings), in degrees."""
+    """By environment: the rates, and the signed errors (rates, locations, headings), in degrees."""
     errors = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     with table.open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
@@ -53,7 +53,7 @@ def main():
     draw(models).savefig(options.figure, dpi=90)
     for model, environments in models.items():
         for name, (rates, errors) in environments.items():
-            slopes = np.polyfit(rates, errors.mean(axis=2), 1)[0]  # one for each place
+            slopes = np.polyfit(rates, errors.mean(axis=2), 1)[0]  # one for each location
             print(
                 f"{model}, {name}: bias changes by {slopes.mean():.2f} ± {stats.sem(slopes):.2f} degrees per degree/s"
             )

@@ -59,7 +59,7 @@ ENTRIES = {
     "in_saccade": ("", "Only with fixation: for each frame, whether a saccade comes within half a frame of it"),
     "movers": ("", "Only with movers: each one's `instance`, `kind`, `class`, drawn values, `poses` and `velocities`"),
     "mover_count": ("", "Only with movers: how many are in the clip"),
-    "movers_left_out": ("", "Only with movers: how many more were asked for, and found no free place in view"),
+    "movers_left_out": ("", "Only with movers: how many more were asked for, and found no free location in view"),
     "fps": ("1/s", "Frame rate"),
     "camera": ("", "Only with a drawn lens or camera effects: this clip's values, by their keys in `camera`"),
     "intrinsics": ("pixels", "Only for a pinhole: the camera matrix, 3 x 3"),
@@ -67,7 +67,7 @@ ENTRIES = {
     "eyes": ("m", "Only with eyes: each one's own `poses`, under its name. The other entries are the head's"),
     "environment": ("", "The environment's name in the configuration"),
     "conditions": ("", "The hour, season and weather drawn for this clip"),
-    "block": ("", "Only with factors: the number of the place that this clip shares with every other cell"),
+    "block": ("", "Only with factors: the number of the location that this clip shares with every other cell"),
     "factors": ("", "Only with factors: each one's value in this clip, by its key and in its key's unit"),
 }
 """The unit and meaning of each entry of a clip's JSON."""

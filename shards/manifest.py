@@ -55,12 +55,12 @@ class Shard(BaseModel):
     environments: dict[str, int] = {}
     """Clips, by environment."""
     rejections: dict[str, int] = {}
-    """Places refused for a collision, by environment."""
+    """Locations refused for a collision, by environment."""
     drops: dict[str, int] = {}
-    """Motions that found no free place and were drawn again, by environment."""
+    """Motions that found no free location and were drawn again, by environment."""
     movers: dict[str, int] = {}
     movers_left_out: dict[str, int] = {}
-    """Movers that were placed, and that found no free place in view, by environment."""
+    """Movers that were placed, and that found no free location in view, by environment."""
     rows: InstanceOf[builtins.bytes] = Field(b"", exclude=True, repr=False)
     """Its rows of the index, packed, on their way from its writer to `write_index`. No manifest stores them."""
 
@@ -140,10 +140,10 @@ class Manifest(BaseModel):
 
     @property
     def mover_warnings(self) -> list[str]:
-        """A sentence for each environment in which some found no place."""
+        """A sentence for each environment in which some found no location."""
         placed = _totals(shard.movers for shard in self.shards)
         return [
-            f"In {name}, {count:,} of {count + placed.get(name, 0):,} movers found no free place in view and were "
+            f"In {name}, {count:,} of {count + placed.get(name, 0):,} movers found no free location in view and were "
             "left out. Each clip's mover_count says how many it has."
             for name, count in _totals(shard.movers_left_out for shard in self.shards).items()
         ]

@@ -58,7 +58,7 @@ def render_video(
 
     `out` ends in .mp4, or in .mkv or .avi for a lossless film, or is a folder for PNG frames. The poses and velocities
     are written beside it. `start` and `duration` are seconds, from a recording's first row. A recording is set down at
-    a free place unless `keep_coordinates` is true. The other arguments are those of `generate`.
+    a free location unless `keep_coordinates` is true. The other arguments are those of `generate`.
     """
     settings = _load(str(trajectory), config, seed, world, overrides or {})
     camera, environment, path = settings.camera, settings.environments[0], Path(out).expanduser()
@@ -194,8 +194,8 @@ def _find_place(settings: Config, scene: Scene, recording: Trajectory | None, ti
     if settings.motion.gaze == "fixate":
         advice += ' One point must stay in view throughout, so for a long film use motion.gaze = "saccade".'
     raise InputError(
-        f"No free place in {environment.name!r} for this path in {environment.collision.attempts:,} tries: it collides "
-        f"or leaves the world.{cause} {advice}"
+        f"No free location in {environment.name!r} for this path in {environment.collision.attempts:,} tries: it "
+        f"collides or leaves the world.{cause} {advice}"
     )
 
 
@@ -210,7 +210,7 @@ def _with_gaze(head: Trajectory, settings: Config, scene: Scene) -> Placement | 
 
 
 def _rest_on_ground(path: Trajectory, height: float, scene: Scene, rng: np.random.Generator) -> Trajectory | None:
-    """At a random place, and at that height where it comes nearest to the ground: a long path may climb or descend."""
+    """At a random location, and at that height where it is nearest to the ground: a long path may climb or descend."""
     if (placed := set_down(path, height, scene, rng)) is None:
         return None
     north, east, down = placed.positions[:: math.ceil(len(placed) / GROUND_PROBES)].T

@@ -177,7 +177,7 @@ class Scene:
         return with_movers(shot, self._own_at(shot.trajectory) + placer.placed, placer.count - len(placer.placed))
 
     def mover_to_pursue(self, head: Trajectory, names: Sequence[int | str], first_try: int = 0) -> Mover | None:
-        """The first mover that is drawn, if it has a place in a head's view. If none are drawn, the world's first."""
+        """The first mover that is drawn, if it fits in a head's view. If none are drawn, the world's first."""
         if self._movers.wanted:
             return Placer(self._room, self._movers, self._camera, self._collision.near, head, names).find(0, first_try)
         if not self._own_movers:
@@ -196,7 +196,7 @@ class Scene:
         place_alike([placer := self.placer(shot, [self.seed])], [None])
         shot = self.add_movers(shot, placer)
         if left_out := shot.entries["movers_left_out"]:
-            log.warning("%d of the movers found no free place in view, and are left out.", left_out)
+            log.warning("%d of the movers found no free location in view, and are left out.", left_out)
         return shot
 
     def _admits(self, shot: Shot, collision: Collision) -> bool:

@@ -78,7 +78,7 @@ def seed_generators(seed: int, device: torch.device) -> None:
 
 @dataclass(frozen=True)
 class Ranks:
-    """This process's place among those that share a run. Alone, every exchange does nothing."""
+    """This process's rank among those that share a run. Alone, every exchange does nothing."""
 
     device: torch.device
     rank: int = 0

@@ -13,7 +13,7 @@ BODY = 0.5  # of `near`: how far each eye keeps from everything, in any directio
 
 class Collision(Settings):
     near: float = Field(0.5, ge=0, le=10, description="Least depth in the central half of a frame, in metres")
-    attempts: int = Field(1000, ge=1, le=100_000, description="Places tried for one motion before it is dropped")
+    attempts: int = Field(1000, ge=1, le=100_000, description="Locations tried for one motion before it is dropped")
 
     def too_close(self, depth: np.ndarray) -> bool:
         """Whether anything in the central half of depth frames (..., H, W) is nearer than allowed.

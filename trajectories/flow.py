@@ -52,8 +52,8 @@ def occlusion_mask(
 ) -> np.ndarray:
     """(T-1, H, W) bool: True where what frame k shows is hidden, or out of view, in frame k+1.
 
-    A point is hidden when frame k+1 shows something nearer at its new place. Depth is known only at pixel centres, so
-    the mask's outline is right to half a pixel.
+    A point is hidden when frame k+1 shows something nearer at its new position. Depth is known only at pixel centres,
+    so the mask's outline is right to half a pixel.
     """
     from scipy.ndimage import map_coordinates
 

@@ -33,14 +33,14 @@ class Projection(ABC):
 
     @abstractmethod
     def unproject(self, columns: ArrayLike, rows: ArrayLike) -> np.ndarray:
-        """The points (..., 3) at depth 1 that places in the image show."""
+        """The points (..., 3) at depth 1 that positions in the image show."""
 
     @abstractmethod
     def project(self, points: ArrayLike) -> Places:
         """The column, row and depth of points (..., 3). They may lie outside the image."""
 
     def shows(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Whether places lie in the picture."""
+        """Whether positions lie in the picture."""
         x, y = self._from_centre(columns, rows)
         return (np.abs(x) <= self.width / 2) & (np.abs(y) <= self.height / 2)
 

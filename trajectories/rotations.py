@@ -1,6 +1,6 @@
 """Camera-to-world rotations. World axes are north, east, down, and a camera's are right, down, forward.
 
-These are closed forms in NumPy, since every place that a clip tries needs a few, and SciPy's take ten times as long.
+These are closed forms in NumPy, since every location that a clip tries needs a few, and SciPy's take ten times as long.
 """
 
 import math

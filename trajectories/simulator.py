@@ -139,7 +139,7 @@ class Scene(Protocol):
     """The questions that a path may ask of a world. Axes are north, east, down, in metres."""
 
     def draw_spot(self, rng: np.random.Generator) -> np.ndarray | None:
-        """A random point on the ground (north, east, down), or None if the place drawn has no ground."""
+        """A random point on the ground (north, east, down), or None if the location drawn has no ground."""
 
     def ground(self, north: ArrayLike, east: ArrayLike) -> np.ndarray:
         """The ground's height, which is minus its `down`. NaN where there is no ground."""

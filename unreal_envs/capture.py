@@ -88,7 +88,7 @@ class Rig:
         return depths
 
     def drop(self, place: np.ndarray, down: float) -> float:
-        """The distance to whatever is below a point at a place (north, east), from one capture."""
+        """The distance to whatever is below a point at a position (north, east), from one capture."""
         pose = np.eye(4)
         pose[:3, 3] = *place, down
         return _middle(self._retrying(lambda: self._take(pose, [(DOWNWARD, ImageType.DEPTH_PLANAR)])[0]))

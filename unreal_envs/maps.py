@@ -47,7 +47,7 @@ class MapSettings(Environment):
     weather: bool = Field(False, description="Whether the map shows seasons, fog, rain, snow and leaves")
     time_of_day: bool = Field(False, description="Whether to move the map's sun to the hour")
     gamma: float = Field(1.4, gt=0, le=10, description="AirSim's TargetGamma. More is brighter")
-    settle_frames: int = Field(1, ge=0, le=1000, description="Frames thrown away after the jump to a new place")
+    settle_frames: int = Field(1, ge=0, le=1000, description="Frames thrown away after the jump to a new location")
     settle_weather_s: float = Field(1, ge=0, le=600, description="The wait after the weather changes")
     captures_per_frame: int = Field(1, ge=1, le=100, description="The last is kept. More suits builds whose images lag")
     instance: InstanceSettings = InstanceSettings()

@@ -18,7 +18,7 @@ from unreal_envs.probes import DOWN, find_ground, look_along, look_around
 from unreal_envs.protocol import FRONT, OPTICAL
 
 MAX_AIMED = 6  # rays from one origin that get a capture each. More are read from the views all around.
-SURVEYED = 9  # places that decide whether an area is indoors
+SURVEYED = 9  # locations that decide whether an area is indoors
 EYE_HEIGHT = 1.5  # metres
 
 

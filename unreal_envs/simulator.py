@@ -23,7 +23,7 @@ from unreal_envs.rpc import Fault
 from unreal_envs.scene import MapScene
 from unreal_envs.sky import Sky
 
-MAX_BLANK = 50  # places in a row
+MAX_BLANK = 50  # locations in a row
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -171,7 +171,7 @@ class AirSimSimulator:
         self._blank += 1
         if self._blank >= MAX_BLANK:
             raise RunError(
-                f"The AirSim of {self.environment.label} showed only black or one flat colour at {MAX_BLANK} places "
+                f"The AirSim of {self.environment.label} showed only black or one flat colour at {MAX_BLANK} locations "
                 "in a row. Raise gamma, keep conditions.hour in daylight, and check that the map renders on this GPU."
             )
 

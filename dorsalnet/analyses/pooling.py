@@ -42,7 +42,7 @@ def _over_time(frames: int) -> Tensor:
 
 @functools.cache
 def _over_space(side: int) -> Tensor:
-    """Blur and halve down to at most 16 places, then interpolate."""
+    """Blur and halve down to at most 16 positions, then interpolate."""
     impulses, blur = torch.eye(side)[:, None], torch.tensor([[[1.0, 2, 1]]])
     while impulses.shape[-1] > 2 * GRID:
         weight = F.conv1d(torch.ones_like(impulses), blur, stride=2, padding=1)

@@ -1,7 +1,7 @@
 """HDF5 files whose rows are written as plain bytes.
 
 The HDF5 library can crash the process once one of its writes has failed, as on a full disk. So it only lays a file
-out, and never hears of a failure. The rows then go to their places through an ordinary file.
+out, and never hears of a failure. The rows then go to their positions through an ordinary file.
 """
 
 import io

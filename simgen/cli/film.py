@@ -23,7 +23,7 @@ def render(
     start: Annotated[float | None, typer.Option(metavar="SECONDS", help="From a recording's first row.")] = None,
     duration: Annotated[float | None, typer.Option(metavar="SECONDS", help="[default: all of a recording]")] = None,
     keep_coordinates: Annotated[
-        bool, typer.Option("--keep-coordinates", help="Film a recording where it is, not at a free place.")
+        bool, typer.Option("--keep-coordinates", help="Film a recording where it is, not at a free location.")
     ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT and its poses.")] = False,
     assignments: Assignments = None,

@@ -77,7 +77,7 @@ class Config(Settings):
         PAPER_MIX, min_length=1, max_length=1000
     )
     factors: Annotated[Factors, BeforeValidator(read_factors)] = Field(
-        {}, description='Keys whose values are crossed at each place, such as { "motion.speed" = [1, 2] }'
+        {}, description='Keys whose values are crossed at each location, such as { "motion.speed" = [1, 2] }'
     )
 
     _cells: list[Cell] = PrivateAttr()

@@ -1,7 +1,7 @@
-"""Drawing movers, and finding each a place in view of an observer whose path is already fixed.
+"""Drawing movers, and finding each a location in view of an observer whose path is already fixed.
 
 A mover keeps its kind, size and speed while its distance, bearing and direction are drawn again. Only when none of
-those places is free are they drawn again too. No value is ever adjusted, so a constant is met exactly or not at all.
+those locations is free are they drawn again too. No value is ever adjusted, so a constant is met exactly or not at all.
 """
 
 import math
@@ -28,7 +28,7 @@ from trajectories.distributions import ZERO, Distribution, stream
 from trajectories.trajectory import Trajectory
 
 FIGURES = {"ball": ball, "car": car, "person": person, "animal": animal}
-PLACES, DRAWS = 40, 6  # places tried for one kind, size and speed, and how often those are drawn
+PLACES, DRAWS = 40, 6  # locations tried for one kind, size and speed, and how often those are drawn
 ROAD_DIRECTIONS = 24
 ANY_DIRECTION = Distribution("uniform", (-180.0, 180.0))
 IN_VIEW = 0.85  # of the field of view: the bearings that are drawn by default
@@ -54,7 +54,7 @@ class _Meeting(NamedTuple):
 
 
 class _Draw(NamedTuple):
-    """What a mover keeps from one place to the next."""
+    """What a mover keeps from one location to the next."""
 
     kind: str
     figure: Figure
@@ -135,7 +135,7 @@ class Placer:
     def _try(
         self, draw: _Draw, meeting: _Meeting, chances: Sequence[np.ndarray], redraws: int, skipped: int
     ) -> Mover | None:
-        """At the first of its places that is free and in view."""
+        """At the first of its locations that is free and in view."""
         (kind, figure, speed, body, looks), eye = draw, meeting.eye
         distances, travelled = quantiles(self._law(figure, "distance"), chances[0]), speed * (self.times - meeting.time)
         way = min(max(-travelled[0], travelled[-1]), body.leg + 2 * turning_radius(body))

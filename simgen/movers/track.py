@@ -32,7 +32,7 @@ class Body(NamedTuple):
     upright: bool
     on_roads: bool
     directions: int
-    """How many to try at each place, evenly spaced from the one that was drawn."""
+    """How many to try at each location, evenly spaced from the one that was drawn."""
 
 
 @kernel
@@ -75,7 +75,7 @@ def first_free(
     footprints: np.ndarray,
     frames: np.ndarray,
 ) -> tuple[int, int]:
-    """The first place and direction with a free track, or -1.
+    """The first location and direction with a free track, or -1.
 
     The mover keeps out of all `footprints` but the last, which becomes its own. Its poses go in `frames`.
     """

@@ -24,7 +24,7 @@ DIGEST_BYTES = 32
 
 @cache
 def cache_folder() -> Path | None:
-    """The first place that can be written, if any can."""
+    """The first folder that can be written, if any can."""
     # Numba notices a change to a kernel's own file but not to the files that it calls into, so name it after all.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     for root in _roots():

@@ -32,7 +32,7 @@ class Light(NamedTuple):
     cover: Any  # of the sky by clouds, 0 to 1
     drift: Any  # where in their texture the clouds are
     haze: Any
-    season: Any  # its place in SEASONS
+    season: Any  # its index in SEASONS
     near_radius: Any
     far_radius: Any
     shadow_side: Any  # in texels

@@ -1,4 +1,4 @@
-"""Rigid parts that move. Each is an item at the end of a draw list, with a place of its own in every frame."""
+"""Rigid parts that move. Each is an item at the end of a draw list, with a pose of its own in every frame."""
 
 from typing import NamedTuple
 

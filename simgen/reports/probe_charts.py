@@ -182,7 +182,7 @@ def frequency_planes(result: Physiology) -> Figure:
     axes.set(xlim=(-0.5, columns - 0.5), ylim=(0.5 - len(layers), 0.5), aspect="auto")
 
     def ticks(lengths: Iterable[float], cells: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
-        """The places of a few of the lengths in each cell, longest first, and the length at each place."""
+        """The positions of a few of the lengths in each cell, longest first, and the length at each position."""
         values, centres = np.sort([*lengths])[::-1], np.array([*cells])
         chosen = np.arange(len(values))[:: math.ceil(len(values) / 3)]
         places = centres[:, None] + half * ((2 * chosen + 1) / len(values) - 1)

@@ -44,7 +44,7 @@ MEASURED = (
     "The labels were not drawn. They follow from the path, the gaze and the scene, and this is what they came to."
 )
 MIN_TRAVEL = 1e-6  # metres, below which a path has no slope
-HARD_TO_PLACE = 0.9  # the share of places rejected past which clips come from few of them
+HARD_TO_PLACE = 0.9  # the share of locations rejected past which clips come from few of them
 MAX_LISTED = 24
 
 Summary = dict[str, Any]
@@ -174,7 +174,7 @@ def _warnings(manifest: Manifest, sample: list[Entry], summary: Summary) -> list
     for name, environment in summary["environments"].items():
         if (rate := environment["rejection_rate"] or 0) > HARD_TO_PLACE:
             warnings.append(
-                f"In {name}, {rate:.0%} of places were rejected, so its clips come from its most open parts."
+                f"In {name}, {rate:.0%} of locations were rejected, so its clips come from its most open parts."
             )
     return warnings + manifest.mover_warnings
 
@@ -201,7 +201,7 @@ def describe_clips(summary: Summary) -> str:
 
 def describe_design(summary: Summary) -> str:
     cells = math.prod(map(len, summary["factors"].values()))
-    return f"{summary['clips'] // max(cells, 1):,} blocks, each with {cells:,} cells at one place"
+    return f"{summary['clips'] // max(cells, 1):,} blocks, each with {cells:,} cells at one location"
 
 
 def describe_slope(slope: dict[str, float]) -> str:
@@ -218,7 +218,7 @@ def as_text(name: str, summary: Summary) -> str:
         describe_clips(summary),
         *(f"Warning: {warning}" for warning in summary["warnings"]),
     ]
-    rows = [["environment", "clips", "share", "configured", "places rejected", "motions dropped"]]
+    rows = [["environment", "clips", "share", "configured", "locations rejected", "motions dropped"]]
     for environment, one in summary["environments"].items():
         shares = (percent(one[key]) for key in ("share", "configured_share", "rejection_rate"))
         rows.append([environment, f"{one['clips']:,}", *shares, f"{one['drops']:,}"])

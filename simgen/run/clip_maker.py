@@ -1,4 +1,4 @@
-"""One clip's way: draw, place, trajectory, clearance, render, labels. It is the same for every simulator."""
+"""One clip's way: draw, location, trajectory, clearance, render, labels. It is the same for every simulator."""
 
 import math
 from collections import Counter
@@ -49,7 +49,7 @@ def clips(config: ConfigSource = None, split: str = "train", **options: Any) -> 
 
 @dataclass
 class Tally:
-    """By environment: the clips made, the places rejected, the motions dropped, and the movers placed or not."""
+    """By environment: the clips made, the locations rejected, the motions dropped, and the movers placed or not."""
 
     environments: Counter[str] = field(default_factory=Counter)
     rejections: Counter[str] = field(default_factory=Counter)
@@ -72,8 +72,9 @@ class Tally:
         for name, count in self.movers_left_out.items():
             if count > MAX_LEFT_OUT * (self.movers[name] + cells) and self.environments[name] > MAX_LEFT_OUT * cells:
                 raise InputError(
-                    f"No free place in view in {name!r} for {count:,} of {count + self.movers[name]:,} movers. Use a "
-                    "smaller movers.count, size or speed, another movers.distance or bearing_deg, or a more open world."
+                    f"No free location in view in {name!r} for {count:,} of {count + self.movers[name]:,} movers. Use "
+                    "a smaller movers.count, size or speed, another movers.distance or bearing_deg, or a more open "
+                    "world."
                 )
 
 
@@ -124,9 +125,9 @@ class ClipMaker:
         return self.simulators[kind]
 
     def _plan(self, number: int, seed: int, split: Split, indices: list[int], tally: Tally) -> list[_Planned]:
-        """Some clips of one block, in an environment. A collision redraws the place and keeps the motion.
+        """Some clips of one block, in an environment. A collision redraws the location and keeps the motion.
 
-        Every cell draws the same random numbers, and a place counts only if it is free for all of them.
+        Every cell draws the same random numbers, and a location counts only if it is free for all of them.
         """
         config, cells, base = self.config, self.config.cells, self.config.environments[number]
         simulator, block, times = self.simulators[base.simulator], indices[0] // len(cells), config.camera.times
@@ -202,7 +203,7 @@ def _place_motions(
 
 def _too_many_drops(environment: str, count: str) -> InputError:
     return InputError(
-        f"No free place in {environment!r} for {count}: they collide or leave the world. Dropping over "
+        f"No free location in {environment!r} for {count}: they collide or leave the world. Dropping over "
         f"{MAX_DROPPED:.0%} would skew the labels. Use another motion.height, paths that are more level "
         "(motion.heading_pitch_deg, motion.gaze_pitch_deg) or shorter (motion.speed, camera.frames, camera.fps), a "
         "smaller collision.near, or a larger, more open world. An eye that fixates also needs a point in view, not sky."

@@ -17,7 +17,7 @@ from trajectories.trajectory import Trajectory
 
 
 def entries_of_any_map(config: Config, split: Split, index: int) -> dict[str, Any]:
-    """Those that come out the same on two made-up slopes, if the clip's first motion finds a place."""
+    """Those that come out the same on two made-up slopes, if the clip's first motion finds a location."""
     infos = []
     with suppress(InputError):
         for slope in _Slope(0.01), _Slope(0.02):

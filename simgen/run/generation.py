@@ -114,4 +114,4 @@ def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress, cells: 
             else:
                 latest[job] = report
             dropped = f", motions dropped: {total.drops.total():,}" if total.drops.total() else ""
-            progress.update(total.environments.total(), f"places rejected: {total.rejections.total():,}{dropped}")
+            progress.update(total.environments.total(), f"locations rejected: {total.rejections.total():,}{dropped}")

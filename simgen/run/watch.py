@@ -1,8 +1,8 @@
 """Telling a hung worker from a slow one.
 
-Compiling, loading a scene, drawing a huge clip and searching for a free place all report nothing for a while, but they
-keep a processor busy. So a worker that is silent and idle is soon called hung, and one that is silent but busy only
-after far longer than any of those takes.
+Compiling, loading a scene, drawing a huge clip and searching for a free location all report nothing for a while, but
+they keep a processor busy. So a worker that is silent and idle is soon called hung, and one that is silent but busy
+only after far longer than any of those takes.
 """
 
 import logging
@@ -29,7 +29,7 @@ IDLE_SECONDS = 60.0
 BUSY_FACTOR = 30  # times as long, for a busy worker
 LOOKS = 6  # at a silent worker, in the time that it may be idle
 IDLE_SHARE = 0.03  # of a core. Ray's own threads in an actor use about a third of this
-SLOWEST_PIXELS_A_SECOND = 1e7  # in checking one place
+SLOWEST_PIXELS_A_SECOND = 1e7  # in checking one location
 SLOWEST_UPLOAD = 1e5  # bytes a second
 
 

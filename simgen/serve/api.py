@@ -69,7 +69,7 @@ class Api:
         self.pose = _read_pose(pose, self.pose)
 
     def set_camera_pose(self, camera: str, pose: Any, vehicle: str, external: bool = False) -> None:
-        """The position is from the camera's place on the vehicle, and the rotation replaces the camera's own."""
+        """The position is from where the camera is mounted, and the rotation replaces the camera's own."""
         name = _camera_name(camera)
         self.mounts[name] = _read_pose(pose, np.eye(4))
         self.mounts[name][:3, 3] += MOUNTS[name][:3, 3]

@@ -60,7 +60,7 @@ def test_a_mistake_exits_with_2_and_one_line_and_makes_nothing(cli, tmp_path, op
 
 
 def test_no_free_place_ends_with_a_message_and_leaves_the_folder_free(tmp_path):
-    with pytest.raises(simgen.InputError, match="No free place in 'forest'"):
+    with pytest.raises(simgen.InputError, match="No free location in 'forest'"):
         simgen.generate(tmp_path / "out", load("collision={near=9,attempts=30}", world="forest", clips=2), workers=1)
     assert not any(tmp_path.iterdir())
 

@@ -28,6 +28,6 @@ def test_a_rare_misfit_is_dropped_and_every_other_clip_keeps_its_motion(tmp_path
 
 @pytest.mark.parametrize("heights", [[100], [1.6] * 7 + [100]], ids=["all", "an eighth"])
 def test_many_misfits_are_refused_and_nothing_is_left(tmp_path, heights):
-    with pytest.raises(simgen.InputError, match=r"No free place in 'dots'.*skew the labels.*motion\.height"):
+    with pytest.raises(simgen.InputError, match=r"No free location in 'dots'.*skew the labels.*motion\.height"):
         generate(tmp_path / "out", heights, 300)
     assert not any(tmp_path.iterdir())

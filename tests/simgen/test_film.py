@@ -117,7 +117,7 @@ def test_memory_does_not_grow_with_the_frames(walk, tmp_path):
         ({"overrides": {"outputs": "depth"}}, "does not use outputs"),
         ({"overrides": {"motion.speed": 1}}, "does not use speed"),
         ({"overrides": {"motion.height": 1}, "keep_coordinates": True}, "Leave motion.height out"),
-        ({"overrides": {"motion.height": 0.1, "collision.attempts": 5}}, "No free place .* from 0.10 m up"),
+        ({"overrides": {"motion.height": 0.1, "collision.attempts": 5}}, "No free location .* from 0.10 m up"),
         ({"world": None, "config": {"environments": [{"simulator": "airsim", "map": "Blocks"}]}}, "AirSim"),
     ],
 )

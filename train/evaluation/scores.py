@@ -143,7 +143,7 @@ def check_table(path: Path) -> None:
 
 
 def _se(values: np.ndarray, blocks: np.ndarray) -> float | None:
-    """The standard error of a mean. The clips of a block share a place, so they count as one observation."""
+    """The standard error of a mean. The clips of a block share a location, so they count as one observation."""
     sums = np.bincount(np.unique(blocks, return_inverse=True)[1], values - values.mean())
     if len(sums) < 2 or not np.isfinite(sums).all():
         return None

@@ -1,4 +1,4 @@
-"""Colorization (Zhang, Isola and Efros, 2016): tell each place's colour from lightness alone."""
+"""Colorization (Zhang, Isola and Efros, 2016): tell each position's colour from lightness alone."""
 
 import math
 
@@ -11,7 +11,7 @@ from shards.dataset import Batch
 from train.objectives.base import Epoch, Objective, Task
 from train.objectives.parts.views import MILD_AREA, CropSettings, sample, windows
 
-STRIDE = 8  # pixels between the places that are scored
+STRIDE = 8  # pixels between the positions that are scored
 BIN, NEAREST, SD = 10.0, 5, 5.0  # lengths are in units of a and b
 REACH = 12  # bins from grey: beyond any colour of sRGB
 

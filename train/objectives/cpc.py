@@ -1,4 +1,4 @@
-"""Dense contrastive predictive coding (Han, Xie and Zisserman, 2019): pick out a clip's future, place by place."""
+"""Dense contrastive predictive coding (Han, Xie and Zisserman, 2019): pick out a clip's future at each position."""
 
 import torch
 import torch.nn.functional as F
@@ -31,7 +31,7 @@ class PredictiveCoding(Objective):
             )
         self.model, self.blocks = task.model(), min(frames // BLOCK, MAX_BLOCKS)
         width = self.model.backbone.width
-        self.context = nn.GRUCell(width, width)  # at each place alone, so a convolutional GRU with a 1x1 kernel
+        self.context = nn.GRUCell(width, width)  # at each position alone, so a convolutional GRU with a 1x1 kernel
         self.predictor = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
 
     def loss(self, batch: Batch) -> Tensor:
@@ -46,7 +46,7 @@ class PredictiveCoding(Objective):
         return {"loss": contrastive_losses(matrix), "accuracy": right.float()}
 
     def predict(self, clips: Tensor) -> tuple[Tensor, Tensor]:
-        """The last blocks' codes (steps, B * places, C): as predicted from the earlier ones, and as they are."""
+        """The last blocks' codes (steps, B * positions, C): as predicted from the earlier ones, and as they are."""
         blocks = clips.reshape(-1, BLOCK, *clips.shape[2:])  # each is encoded alone, so that no future leaks
         maps = self.model.backbone.unrectified(self.model.normalise(blocks)).float().mean(2)
         if max(maps.shape[2:]) > GRID:

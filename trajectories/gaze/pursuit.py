@@ -20,7 +20,7 @@ class Pursuit:
     """The mover passes over its places before this one."""
 
     def aim(self, placement: Placement, scene: Any) -> Placement | None:
-        """The eye in a head that has been placed, or None if the scene's first mover has no place in its view."""
+        """The eye in a head that has been placed, or None if the scene's first mover does not fit in its view."""
         frames, head = placement.trajectory, Head.of(placement.with_middle())
         if (mover := scene.mover_to_pursue(frames, self.names, self.first_try)) is None:
             return None

@@ -18,7 +18,7 @@ class Draw(NamedTuple):
     split: str = "train"
     number: int = 0
     dropped: int = 0
-    """How many of the clip's motions found no free place before this one."""
+    """How many of the clip's motions found no free location before this one."""
 
     @property
     def names(self) -> tuple[int | str, ...]:
@@ -52,11 +52,11 @@ class Placement(NamedTuple):
 
 
 class Motion(ABC):
-    """What a clip keeps when a place is rejected, so that collisions do not skew the labels."""
+    """What a clip keeps when a location is rejected, so that collisions do not skew the labels."""
 
     @abstractmethod
     def place(self, scene: Scene, rng: np.random.Generator, times: np.ndarray) -> Placement | None:
-        """The motion at a random place, or None if it cannot be made there. Collisions are checked afterwards."""
+        """The motion at a random location, or None if it cannot be made there. Collisions are checked afterwards."""
 
     def pursuing_from(self, first_try: int) -> "Motion":
         """The same, but a mover that the eye follows passes over its places before this one."""

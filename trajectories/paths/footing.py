@@ -41,7 +41,7 @@ def rise_along(
 
 
 def _follow(scene: Scene, places: np.ndarray, start: int, level: float, spacing: float) -> np.ndarray:
-    """Heights at places (n, 2), going both ways from one that is known. They are NaN from where the floor ends."""
+    """Heights at positions (n, 2), going both ways from one that is known. They are NaN from where the floor ends."""
     highest, heights = scene.ground(*places.T), np.full(len(places), np.nan)
     heights[start] = level
     for way, end in (1, len(places)), (-1, -1):

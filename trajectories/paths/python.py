@@ -19,7 +19,7 @@ from trajectories.user_function import UserFunction
 
 @dataclass(frozen=True)
 class PythonPath(Path, Motion):
-    """The function chooses the place too, so after a collision it is simply called again."""
+    """The function chooses the location too, so after a collision it is simply called again."""
 
     function: UserFunction
     parameters: dict[str, Any]

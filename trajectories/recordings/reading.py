@@ -189,7 +189,7 @@ class _Rows:
 
 
 def _jumps(metres: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """The steps in which a tracker corrected its position, as when it found its place again."""
+    """The steps in which a tracker corrected its position, as after it was lost."""
     from scipy.ndimage import median_filter
 
     speeds = metres / seconds

@@ -1,4 +1,4 @@
-"""`motion.path = FILE`: each clip is a window of a recording, set down at a free place."""
+"""`motion.path = FILE`: each clip is a window of a recording, set down at a free location."""
 
 import hashlib
 import math
@@ -126,7 +126,7 @@ class Window(Motion):
         return None if placed is None else Placement(placed, self._cut.known)
 
     def _cut_out(self, times: np.ndarray) -> Placement:
-        """Labels are measured once, as no place or turn about the vertical changes them."""
+        """Labels are measured once, as no location or turn about the vertical changes them."""
         starts, seconds = self.replay.windows(self.split, float(np.ptp(times)))
         number, share = divmod(np.interp(self.share * seconds[-1], seconds, np.arange(len(seconds))), 1)
         stretch, rows = starts[min(int(number), len(starts) - 1)]

@@ -95,7 +95,7 @@ def _doubt(responses: np.ndarray, lengths: range, unit: str, named: int) -> str 
 
 
 def _likeness(scores: np.ndarray) -> np.ndarray:
-    """For each sample, the mean product of two z-scores from different places along the first axis."""
+    """For each sample, the mean product of two z-scores from different positions along the first axis."""
     counts = np.isfinite(scores).sum(0)
     products = np.nansum(scores, 0) ** 2 - np.nansum(scores**2, 0)
     return products.sum(1) / (counts * (counts - 1)).sum(1).clip(1)

@@ -72,7 +72,7 @@ def boosting_path(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 
 def factorised_path(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Weights that are a product of channel, time and place factors (Klindt et al., 2017), by alternating ridge.
+    """Weights that are a product of channel, time and space factors (Klindt et al., 2017), by alternating ridge.
 
     While one factor is solved for, the others have unit length, so the penalty is on the whole product.
     """

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 Size = tuple[int, int]  # height, width
 Field = Callable[[np.ndarray], np.ndarray]
-"""Velocities at places (B, dots). Both are complex: x + iy from the screen's centre, with y up."""
+"""Velocities at positions (B, dots). Both are complex: x + iy from the screen's centre, with y up."""
 
 FLOWS = ("translation", "spiral", "deformation")
 FLOW_STEPS = 8
@@ -65,7 +65,7 @@ def grid_field(velocities: np.ndarray, screen: Size) -> Field:
 def dot_paths(
     field: Field, clips: int, screen: Size, frames: int, lifetime: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """The places (B, T, dots) of dots that follow a field. Each frame, one in `lifetime` is redrawn, in turn."""
+    """The positions (B, T, dots) of dots that follow a field. Each frame, one in `lifetime` is redrawn, in turn."""
     height, width = screen
     shape = clips, frames, round(DOT_DENSITY * height * width)
     paths = (rng.random(shape) - 0.5) * width + 1j * (rng.random(shape) - 0.5) * height

@@ -117,7 +117,7 @@ def _draw(geometry: Geometry, lists: DrawLists, to: Pass, task: Any, first: Any,
         f32(math.sqrt(spacing)) / focal,
     )
     start = view * to.height * to.width
-    # Floats hold a pixel's place exactly, and a GPU is much quicker with them than with 64-bit integers.
+    # Floats hold a pixel's position exactly, and a GPU is much quicker with them than with 64-bit integers.
     down = floor(stride / columns)
     across, row = stride - down * columns, floor(first / columns)
     column = first - row * columns

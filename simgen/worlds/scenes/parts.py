@@ -49,7 +49,7 @@ class Look:
 
 @dataclass(frozen=True)
 class Part:
-    """A mesh of one material, and every place where the scene has it."""
+    """A mesh of one material, and every location where the scene has it."""
 
     name: str
     look: Look

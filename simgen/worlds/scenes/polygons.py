@@ -10,7 +10,7 @@ TIE_BREAK = 1e-6 * np.array([0.3183, 0.4142, 0.2718])
 
 
 def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Triangles (n, 3) as places in `corners`, each wound as its polygon is, and the polygon of each.
+    """Triangles (n, 3) as indices into `corners`, each wound as its polygon is, and the polygon of each.
 
     `corners` has the numbers of every polygon's vertices, one polygon after another, and `sizes` how many each has.
     """

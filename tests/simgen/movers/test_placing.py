@@ -129,9 +129,9 @@ def test_those_with_no_place_are_counted_and_reported(tmp_path, caplog):
     behind = {"movers.count": 1, "movers.bearing_deg": 180}
     with caplog.at_level(logging.WARNING):
         manifest = simgen.generate(tmp_path, CONFIG, world="dots", overrides=behind, workers=1, progress=False)
-    assert "8 of 8 movers found no free place" in caplog.text
+    assert "8 of 8 movers found no free location" in caplog.text
     assert manifest.shards[0].movers_left_out == {"dots": 8}
-    with pytest.raises(InputError, match="No free place in view"):
+    with pytest.raises(InputError, match="No free location in view"):
         list(simgen.clips(CONFIG, clips=40, world="dots", overrides=behind))
 
 

@@ -113,7 +113,7 @@ def test_a_terminal_gets_a_bar(stage):
             shown += chunk
     os.close(ours)
     run.ends()
-    for part in "━", "40/40 clips", "clips/s", "left", "places rejected":
+    for part in "━", "40/40 clips", "clips/s", "left", "locations rejected":
         assert part in shown.decode()
 
 
