@@ -202,7 +202,7 @@ def test_impossible_requests_are_refused(corpus, dataset):
     for make, message in [
         (lambda: ClipDataset(corpus, "test"), "no test clips"),
         (lambda: ClipDataset(corpus, "trian"), "Did you mean 'train'"),
-        (lambda: ClipDataset(corpus, outputs=["flow"]), "has no flow"),
+        (lambda: ClipDataset(corpus, outputs=["segmentation"]), "has no segmentation"),
         (lambda: ClipStream(dataset, 4, rank=0, ranks=4), "too few for 4"),
     ]:
         with pytest.raises(InputError, match=message):
