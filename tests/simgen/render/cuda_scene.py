@@ -5,8 +5,9 @@ import sys
 import numpy as np
 
 from simgen import Scene
+from simgen.render import shot
+from simgen.render.cpu import renderer
 from simgen.render.cuda import painter
-from simgen.render.light import shadow_side
 from simgen.render.moving import Parts
 from simgen.render.shot import Shot
 from simgen.simulator import EmbeddedSimulator
@@ -18,6 +19,11 @@ from trajectories.camera import Camera
 from trajectories.conditions import Conditions
 from trajectories.paths.straight import Glide
 from trajectories.trajectory import Trajectory
+
+SIDE = 20  # of the shadow maps, since the simulator starts a Python thread for each texel
+for module in shot, renderer, painter:
+    module.shadow_side = lambda _: SIDE
+painter.THREADS = 32
 
 holes = np.full((4, 4, 4), 220, np.uint8)
 holes[::2, ::2, 3] = 0
@@ -45,13 +51,13 @@ matrices[..., :3, :3] = 0.7 * turns(np.array([0, 30, 60]))
 matrices[..., :3, 3] = [[[-1, 1.8, 0], [0, 2.5, 0], [4, 5, 0]], [[1, 2, 0], [4, 4, 0], [6, 3, 0.5]]]
 parts = Parts(np.array([crate, crate]), matrices, np.array([[1, 0.2, 0.2], [0.2, 0.2, 1]]), np.uint8([1, 2]))
 shots += [shots[0].with_movers(parts._replace(matrices=matrices[:, :2]), {}), shots[1].with_movers(parts, {})]
-painter.BATCH_TEXELS = 3 * 2 * shadow_side(camera) ** 2  # so that the frames are shaded three at a time
-assert [len(list(shot.lit_stretches())) for shot in shots] == [1, 2, 1, 2]
+painter.BATCH_TEXELS = 3 * 2 * SIDE**2  # so that the frames are shaded three at a time
+assert [len(list(one.lit_stretches())) for one in shots] == [1, 2, 1, 2]
 films = {device: EmbeddedSimulator(camera, (), device).film(shots) for device in ("cpu", "cuda")}
 eyes = [{"name": "left", "position": [-0.2, 0, 0], "yaw_deg": -30}, {"name": "right", "position": [0.2, 0, 0]}]
 wide = Camera(width=8, height=8, frames=2, projection="fisheye", eyes=eyes)
 around = Shot(scene.world, wide, shots[0].trajectory, shots[0].conditions).with_movers(shots[2].parts, {})
-painter.BATCH_TEXELS = 2 * shadow_side(wide) ** 2  # a frame at a time
+painter.BATCH_TEXELS = 2 * SIDE**2  # a frame at a time
 for device, film in films.items():
     film += EmbeddedSimulator(wide, (), device).film([around])
 np.savez(sys.argv[1], **{key: np.concatenate([one.rgb.reshape(-1, 3) for one in film]) for key, film in films.items()})
