@@ -5,7 +5,7 @@
 The plain step is the whole network in float32 with Adam, on a batch that is already on the device: it pays for neither
 loading nor augmentation. It gets the command's allocator, and its best batch size and memory layout. The others are the
 real loop, from shards, with its records and checkpoints. On a CPU it also shows a Python call, which has the caller's
-allocator, and the first convolution beside the best matrix product. Then it repeats the main rows under AVX2.
+allocator, and the first convolution beside the best rate measured. Then it repeats the main rows under AVX2.
 `--cpu-time` runs on one thread and counts this process's CPU seconds, for a machine that is busy with other work.
 """
 
@@ -108,24 +108,28 @@ def ours(corpus, device, seconds, table):
 
 
 def first_convolution(device, seconds, base):
-    """Its speed on the default crop. A wide 1x1 convolution is the matrix product that this library runs best."""
+    """Its speed on the default crop. The limit is the best rate of it, a wide convolution and a matrix product."""
     dtype, clips = torch.bfloat16 if has_bfloat16(device) else torch.float32, 2 * torch.get_num_threads()
     x, weight, wide, square = (
         torch.randn(shape, dtype=dtype).contiguous(memory_format=torch.channels_last_3d)
-        for shape in [(clips, 3, 9, 95, 95), (64, 3, 5, 7, 7), (clips, 512, 1, 48, 48), (512, 512, 1, 1, 1)]
+        for shape in [(clips, 3, 9, 95, 95), (64, 3, 5, 7, 7), (clips, 128, 1, 50, 50), (128, 128, 1, 3, 3)]
     )
     y = F.conv3d(x, weight.requires_grad_(), stride=(1, 2, 2))
     work = y[0].numel() * weight[0].numel()
     forward = rate_of(lambda: F.conv3d(x, weight, stride=(1, 2, 2)), clips * work, device, seconds / 4)
     backward = rate_of(lambda: torch.autograd.grad(y, weight, y, retain_graph=True), clips * work, device, seconds / 4)
-    limit = max(rate_of(lambda: F.conv3d(wide, square), wide.numel() * 512, device, seconds / 8) for _ in range(3))
+    peers = {lambda: F.conv3d(wide, square): clips * 48 * 48 * square.numel()}
+    if dtype == torch.bfloat16:  # in float32 it is MKL's, which ignores oneDNN's limit on instructions
+        matrix = torch.randn(1536, 1536, dtype=dtype)
+        peers[lambda: matrix @ matrix] = len(matrix) ** 3
+    limit = max(forward, backward, *(rate_of(*peer, device, seconds / 4) for peer in peers.items()))
     print(
         f"First convolution in {dtype}, {work / 1e9:.2f} G multiply-adds a clip each way: {forward / 1e9:.0f} G/s "
         f"({forward / limit:.0%}) and its gradient {backward / 1e9:.0f} G/s ({backward / limit:.0%}), against "
-        f"{limit / 1e9:.0f} G/s for a matrix product"
+        f"{limit / 1e9:.0f} G/s at best"
     )
     show("those two alone", 1 / (work / forward + work / backward), base)
-    show("those two alone, at the product's speed", limit / (2 * work), base)
+    show("those two alone, at that best rate", limit / (2 * work), base)
 
 
 def show(name, rate, base=None):
