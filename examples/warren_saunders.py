@@ -40,7 +40,7 @@ def design(model: Path, blocks: int) -> dict:
         "clips": blocks * len(PATH_ANGLES),
         "splits": {"val": 0, "test": 1},
         "motion": motion,
-        "environments": [{"world": "dots", "parameters": {"density": 0.5}, "movers": movers}],
+        "environments": [{"world": "dots", "parameters": {"density": 0.2}, "movers": movers}],
         "factors": {"movers.direction_deg": [180 + 2 * angle for angle in PATH_ANGLES]},
     }
 

@@ -17,7 +17,7 @@ from shards.store import Location
 from simgen.config.corpus import ConfigSource, load_config
 from simgen.reports import captions
 from simgen.reports.mosaic import mosaic
-from simgen.run.clip_maker import ClipMaker
+from simgen.run.clip_maker import ClipMaker, Tally
 from simgen.run.fingerprint import check_environments
 from trajectories.errors import InputError
 
@@ -59,10 +59,15 @@ def preview(
         raise InputError(f"A clip of {camera.frames:,} frames is too long for a .gif. Use a .png, or `simgen render`.")
     if (count := min(clips, MAX_CLIPS, MAX_PIXELS // pixels)) < clips:
         log.info("The sheet has room for %d clips.", count)
-    start = FIRST_BLOCK * len(settings.cells)
+    start, tally = FIRST_BLOCK * len(settings.cells), Tally()
     with closing(ClipMaker(settings.model_copy(update={"device": "cpu"}))) as maker:
-        made = maker.clips("train", range(start, start + count))
+        made = maker.clips("train", range(start, start + count), tally)
         frames, texts = zip(*((one.side_by_side()[shown].copy(), _caption(one.info)) for one in made), strict=True)
+    tally.check_drops(len(settings.cells))
+    for name, left_out in (+tally.movers_left_out).items():
+        log.warning(
+            "In %s, %d of %d movers found no free location in view.", name, left_out, left_out + tally.movers[name]
+        )
     tiles = np.stack([*map(partial(_tile, zoom=zoom), frames, _lettered(texts, max(size[0], MIN_SIDE)))])
     levels = len([*settings.factors.values()][-1]) if settings.factors else 0
     first, *rest = map(Image.fromarray, mosaic(tiles, _columns(tiles, levels), GAP))

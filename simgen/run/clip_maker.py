@@ -22,7 +22,7 @@ from trajectories.paths.base import Draw, Motion, Placement
 from trajectories.simulator import Environment, Footage, Scene, Simulator
 
 MAX_DROPPED = 0.02  # the share of an environment's motions. With more, its labels would be skewed
-MAX_LEFT_OUT = 20  # movers for each one that is placed. With more, the settings do not suit the world
+MAX_LEFT_OUT = 2 / 3  # the share of an environment's movers. Half of cars may be, as many views show no road
 MAX_MOTIONS = 6  # of one clip. Within that share, all are dropped once in 16 billion clips
 
 
@@ -63,18 +63,20 @@ class Tally:
             counts.update({environment: sign * count for environment, count in getattr(other, name).items()})
 
     def check_drops(self, cells: int) -> None:
-        """Refuse to go on once the drops are past their share by more than chance. A block counts as one motion."""
+        """Refuse once drops or movers left out are past their share by more than chance. A block counts once."""
         for name, count in self.drops.items():
             drops, motions = round(count / cells), round((count + self.environments[name]) / cells)
             expected = MAX_DROPPED * motions
             if drops > expected + 2 * math.sqrt(expected) + 2:
                 raise _too_many_drops(name, f"{drops:,} of {motions:,} motions")
-        for name, count in self.movers_left_out.items():
-            if count > MAX_LEFT_OUT * (self.movers[name] + cells) and self.environments[name] > MAX_LEFT_OUT * cells:
+        for name, count in (+self.movers_left_out).items():
+            asked = count + self.movers[name]
+            blocks = min(asked, self.environments[name]) / cells  # a clip's movers often fail together
+            if count / asked > MAX_LEFT_OUT + 1 / math.sqrt(blocks):
                 raise InputError(
-                    f"No free location in view in {name!r} for {count:,} of {count + self.movers[name]:,} movers. Use "
-                    "a smaller movers.count, size or speed, another movers.distance or bearing_deg, or a more open "
-                    "world."
+                    f"No free location in view in {name!r} for {count:,} of {asked:,} movers. By default they are "
+                    "life-size and metres away, so give a small world its own movers.size, distance and speed. "
+                    "Otherwise use a smaller movers.count, another movers.bearing_deg, or a more open world."
                 )
 
 

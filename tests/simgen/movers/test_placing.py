@@ -3,6 +3,8 @@
 import json
 import logging
 import runpy
+from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ from simgen.movers.figures.figure import Going
 from simgen.movers.placing import FIGURES
 from simgen.movers.quantiles import quantiles
 from simgen.movers.settings import MoverSettings
+from simgen.run.clip_maker import Tally
 from simgen.worlds import Mesh, World, box, sheet
 from simgen.worlds.materials import ASPHALT, BRICK, GRASS
 from trajectories.simulator import CLASSES
@@ -127,12 +130,28 @@ def test_movers_are_in_view():
 
 def test_those_with_no_place_are_counted_and_reported(tmp_path, caplog):
     behind = {"movers.count": 1, "movers.bearing_deg": 180}
+    options = {"clips": 3, "world": "dots", "overrides": behind}
     with caplog.at_level(logging.WARNING):
-        manifest = simgen.generate(tmp_path, CONFIG, world="dots", overrides=behind, workers=1, progress=False)
-    assert "8 of 8 movers found no free location" in caplog.text
-    assert manifest.shards[0].movers_left_out == {"dots": 8}
+        manifest = simgen.generate(tmp_path / "corpus", CONFIG, **options, workers=1, progress=False)
+        simgen.preview(tmp_path / "sheet.png", CONFIG, **options)
+    assert caplog.text.count("3 of 3 movers found no free location") == 2
+    assert manifest.shards[0].movers_left_out == {"dots": 3}
+
+
+def test_a_run_whose_movers_do_not_fit_is_refused_within_a_few_clips(tmp_path):
+    mouse = simgen.init(tmp_path / "mouse.toml", "mouse")
+    options = {"clips": 12, "overrides": {"movers.count": 2, "camera.width": 8, "camera.height": 8}}
+    with pytest.raises(InputError, match=r"No free location in view in 'arena'.*movers\.size"):
+        simgen.generate(tmp_path / "corpus", mouse, **options, workers=1, progress=False)
     with pytest.raises(InputError, match="No free location in view"):
-        list(simgen.clips(CONFIG, clips=40, world="dots", overrides=behind))
+        simgen.preview(tmp_path / "sheet.png", mouse, **options)
+
+
+@pytest.mark.parametrize(("left_out", "refused"), [(600, False), (720, True)])
+def test_over_two_thirds_left_out_is_too_many(left_out, refused):
+    tally = Tally(Counter(room=1000), movers=Counter(room=1000 - left_out), movers_left_out=Counter(room=left_out))
+    with pytest.raises(InputError) if refused else nullcontext():
+        tally.check_drops(1)
 
 
 def test_a_users_model_is_drawn_and_known_by_its_hash(tmp_path, lawn, glide):
