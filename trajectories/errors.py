@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 UNIT = re.compile(r"_(deg|s)$")  # that a key may end in
+LOOK_ALIKES = {"seed", "speed"}  # both are keys, so neither is taken for the other
 
 
 class InputError(ValueError):
@@ -46,7 +47,7 @@ def _likeness(given: str, choice: str) -> float:
 
 def _misspells(given: str, word: str) -> bool:
     """Another first letter, or another number, makes another word: `weight` is not `height`."""
-    if given.isdecimal() or given[0] != word[0]:
+    if given.isdecimal() or given[0] != word[0] or given in LOOK_ALIKES:
         return given == word
     return sorted(given) == sorted(word) or difflib.SequenceMatcher(None, given, word).ratio() >= 0.75
 

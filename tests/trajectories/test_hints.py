@@ -24,7 +24,8 @@ def test_a_misspelt_key_is_offered(key, meant):
 
 
 @pytest.mark.parametrize(
-    "key", ["turn_rate_deg", "yaw_rate_rad", "heading_roll_deg", "yaw_accel_deg", "weight", "speed_kmh", "_", "é"]
+    "key",
+    ["turn_rate_deg", "yaw_rate_rad", "heading_roll_deg", "yaw_accel_deg", "weight", "seed", "speed_kmh", "_", "é"],
 )
 def test_a_key_that_means_something_else_gets_the_list(key):
     with pytest.raises(InputError, match=r"unknown key '\w+'\. Choose from: .*speed"):
