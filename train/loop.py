@@ -48,7 +48,7 @@ def train(
 ) -> State:
     """Train on a corpus or a list of them, or resume the run that is in the folder `run`.
 
-    `settings` has the keys of training. One that nothing would use is refused, unless it is among `recorded`:
+    `settings` has the keys of `simgen train`. One that nothing would use is refused, unless it is among `recorded`:
     the keys that were taken from another run's `config.toml`.
 
     Ctrl-C and SIGTERM save the run and raise `KeyboardInterrupt`. Under `torchrun`, or in a process group of the

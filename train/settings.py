@@ -44,27 +44,56 @@ class TrainSettings(Settings):
     `recipe`, `backbone` and `init` supply other defaults for some keys. A key that is given wins.
     """
 
-    objective: str = "self_motion"
-    backbone: BackboneName = "dorsalnet"
-    init: str | None = Field(None, min_length=1)
-    freeze: Names = ()
-    recipe: Literal["default", "paper"] = "default"
-    seed: int = Field(0, ge=0, lt=2**32)
-    eye: Annotated[str, BeforeValidator(tidy)] | None = None
-    image_size: int | None = Field(None, ge=2, le=4096)
+    objective: str = Field("self_motion", description="What the network learns")
+    backbone: BackboneName = Field(
+        "dorsalnet", description="dorsalnet, resnet18 or FILE.py:FUNCTION. All but dorsalnet default to Adam at 0.001"
+    )
+    init: str | None = Field(
+        None,
+        min_length=1,
+        description="A shipped model, run or weights file to start from. It sets the defaults of backbone, head"
+        " and targets, and makes the default learning rate a tenth as large",
+    )
+    freeze: Names = Field((), description="Layers whose weights and batch-norm statistics stay as they are")
+    recipe: Literal["default", "paper"] = Field(
+        "default", description="paper gives other keys the defaults of Mineault et al. (2021)"
+    )
+    seed: int = Field(
+        0, ge=0, lt=2**32, description="Of the first weights, the order, the augmentation and the labelled share"
+    )
+    eye: Annotated[str, BeforeValidator(tidy)] | None = Field(
+        None, description="For a corpus with several eyes: the name of one, or all"
+    )
+    image_size: int | None = Field(
+        None, ge=2, le=4096, description="The side that images in tars are scaled to. By default their own, up to 112"
+    )
 
-    epochs: int = Field(20, ge=1, le=1_000_000)
-    batch_size: int = Field(16, ge=2, le=65_536)
-    optimiser: Literal["muon", "adam"] = "muon"
-    learning_rate: float = Field(0.02, gt=0, le=10)
-    schedule: Literal["linear", "constant"] = "linear"
-    weight_decay: float = Field(0.0, ge=0, le=1)
+    epochs: int = Field(20, ge=1, le=1_000_000, description="Passes over the training split")
+    batch_size: int = Field(16, ge=2, le=65_536, description="Clips a step, over all processes. Raise it to fill a GPU")
+    optimiser: Literal["muon", "adam"] = Field(
+        "muon",
+        description="Muon makes each matrix's update orthogonal. It leaves vectors to Adam, and with the mean "
+        "head the first filters too, which keeps them smooth",
+    )
+    learning_rate: float = Field(0.02, gt=0, le=10, description="Its peak")
+    schedule: Literal["linear", "constant"] = Field(
+        "linear", description="linear rises over 3% of the run and then falls to nothing"
+    )
+    weight_decay: float = Field(
+        0.0, ge=0, le=1, description="For long runs. It shrinks matrices and filters as AdamW does"
+    )
 
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    precision: Literal["auto", "bfloat16", "float32"] = "auto"
-    compile: bool | Literal["auto"] = "auto"
-    cache: bool = True
-    workers: int = Field(0, ge=0, le=1024)
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="auto picks CUDA if there is one")
+    precision: Literal["auto", "bfloat16", "float32"] = Field(
+        "auto", description="auto is bfloat16 where the processor has it and oneDNN may use it"
+    )
+    compile: bool | Literal["auto"] = Field(
+        "auto",
+        description="Use torch.compile, which can take a minute to start. auto does for self-motion runs of 1.5"
+        " million clips or more on CUDA. CUDA graphs are used either way",
+    )
+    cache: bool = Field(True, description="Keep the decoded clips in memory, if they fit")
+    workers: int = Field(0, ge=0, le=1024, description="Threads that decode clips. 0 is one for each core")
 
     @model_validator(mode="before")
     @classmethod

@@ -27,7 +27,7 @@ EFFECTS = ("exposure_time", "readout_time", "noise", "exposure_drift")
 
 
 class Eye(Settings):
-    name: str
+    name: str = Field(description="It becomes part of each member's name")
     position: tuple[float, float, float] = Field((0, 0, 0), description="Metres right, down and forward of the head")
     yaw_deg: float = Field(0.0, ge=-180, le=180, description="To the right of the head's gaze")
     pitch_deg: float = Field(0.0, ge=-90, le=90, description="Above the head's gaze")
@@ -79,22 +79,33 @@ class Eye(Settings):
 class Camera(Drawn):
     width: int = Field(112, ge=2, le=4096, description="Pixels")
     height: int = Field(112, ge=2, le=4096, description="Pixels")
-    fov_deg: float = Field(120.0, ge=1, le=360, description="Horizontal field of view")
+    fov_deg: float = Field(
+        120.0,
+        ge=1,
+        le=360,
+        description="Horizontal field of view. A pinhole has at most 170, and a fisheye 180 by default",
+    )
     frames: int = Field(10, ge=1, le=10_000, description="Frames in a clip")
     fps: float = Field(30.0, ge=0.1, le=10_000, description="Frames a second")
-    projection: ProjectionName = "pinhole"
-    eyes: tuple[Eye, ...] = Field((), max_length=MAX_EYES)
-    """With none, the camera is one unnamed eye at the head."""
-    min_fov_deg: float | None = Field(None, ge=1)
-    """If it is set, each clip draws its field of view, log-uniformly from this up to `fov_deg`."""
-    exposure_time: Annotated[Distribution, between(0, 10)] = ZERO
-    """Seconds for which each row gathers light, about its own time."""
-    readout_time: Annotated[Distribution, between(0, 10)] = ZERO
-    """Seconds that a rolling shutter takes from top to bottom. A frame's time is that of its middle."""
-    noise: Annotated[Distribution, between(0, 100)] = ZERO
-    """Its SD, in grey levels."""
-    exposure_drift: Annotated[Distribution, between(0, 10)] = ZERO
-    """The SD of the change of exposure in one second, in stops. It is a random walk."""
+    projection: ProjectionName = Field("pinhole", description="How rays become pixels")
+    eyes: tuple[Eye, ...] = Field(
+        (), max_length=MAX_EYES, description="Up to 8 eyes on the head. With none, the camera is one unnamed eye"
+    )
+    min_fov_deg: float | None = Field(
+        None, ge=1, description="Each clip draws its field of view, log-uniformly from this up to fov_deg"
+    )
+    exposure_time: Annotated[Distribution, between(0, 10)] = Field(
+        ZERO, description="Motion blur: the seconds for which each row gathers light, about its own time. At most 1/fps"
+    )
+    readout_time: Annotated[Distribution, between(0, 10)] = Field(
+        ZERO, description="A rolling shutter: the seconds from the top row to the bottom one. At most 1/fps"
+    )
+    noise: Annotated[Distribution, between(0, 100)] = Field(
+        ZERO, description="The SD of Gaussian noise, in grey levels"
+    )
+    exposure_drift: Annotated[Distribution, between(0, 10)] = Field(
+        ZERO, description="The SD of a random walk of exposure after one second, in stops"
+    )
 
     @model_validator(mode="before")
     @classmethod

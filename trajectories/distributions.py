@@ -2,13 +2,12 @@
 
 import math
 import zlib
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pydantic import GetPydanticSchema
 from pydantic_core import core_schema
 
 from trajectories.errors import suggest
@@ -105,12 +104,26 @@ class Drawn(Settings):
         }
 
 
-def between(low: float, high: float) -> GetPydanticSchema:
+@dataclass(frozen=True)
+class Allowed:
+    """Annotates a `Distribution`: the values that its key allows, in words, and the function that reads them."""
+
+    words: str
+    read: Callable[[Any], Distribution]
+
+    def __get_pydantic_core_schema__(self, *_: Any) -> core_schema.CoreSchema:
+        return core_schema.no_info_plain_validator_function(
+            lambda value: self.read(value.to_toml() if isinstance(value, Distribution) else value),
+            serialization=core_schema.plain_serializer_function_ser_schema(Distribution.to_toml),
+        )
+
+
+def between(low: float, high: float) -> Allowed:
     """Annotates a numeric `Distribution` with the range that its key allows."""
-    return _read_with(lambda value: _read_numeric(value, low, high))
+    return Allowed(f"{low:,g} to {high:,g}", lambda value: _read_numeric(value, low, high))
 
 
-def among(*words: str) -> GetPydanticSchema:
+def among(*words: str) -> Allowed:
     """Annotates a `Distribution` that is one of some words, or a list of them."""
 
     def read(value: Any) -> Distribution:
@@ -120,15 +133,7 @@ def among(*words: str) -> GetPydanticSchema:
                 raise ValueError(f"unknown value {word!r}. {suggest(str(word), words)}")
         return Distribution("choice", chosen)
 
-    return _read_with(read)
-
-
-def _read_with(read: Any) -> GetPydanticSchema:
-    schema = core_schema.no_info_plain_validator_function(
-        lambda value: read(value.to_toml() if isinstance(value, Distribution) else value),
-        serialization=core_schema.plain_serializer_function_ser_schema(Distribution.to_toml),
-    )
-    return GetPydanticSchema(lambda _type, _handler: schema)
+    return Allowed(", ".join(words), read)
 
 
 def _choices(value: Any) -> list[Any]:

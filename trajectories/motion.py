@@ -37,7 +37,9 @@ class MotionSettings(Drawn):
     """The defaults are those of Mineault et al. (2021)."""
 
     path: str = Field("straight", description="straight, walk, a recording or a folder of them, or a .py file")
-    gaze: Literal["turn", "fixate", "saccade", "pursue"] = Field("turn", description="turn, fixate, saccade or pursue")
+    gaze: Literal["turn", "fixate", "saccade", "pursue"] = Field(
+        "turn", description="turn with the head, fixate, saccade, or pursue a mover"
+    )
     heading_yaw_deg: Annotated[Distribution, between(-720, 720)] = Field(
         Distribution("von_mises", (0, 2.5)), description="Direction of travel, to the right of gaze"
     )

@@ -42,13 +42,25 @@ class MapSettings(Environment):
     length: float = Field(ge=0, le=100_000, description="Of that rectangle, in metres")
     width: float = Field(ge=0, le=100_000, description="Of that rectangle, in metres")
     bearing_deg: float = Field(0, ge=-360, le=360, description="The direction of its length, east of north")
-    probe_height: float = Field(3, ge=-10_000, le=10_000, description="Ground is sought from this far above the origin")
+    probe_height: float = Field(
+        3,
+        ge=-10_000,
+        le=10_000,
+        description="Ground is sought downward from this many metres above the Player Start. Keep it above the "
+        "terrain, and below roofs and crowns",
+    )
     sky_beyond: float = Field(1000, gt=0, description="Depth beyond this many metres is sky")
     weather: bool = Field(False, description="Whether the map shows seasons, fog, rain, snow and leaves")
-    time_of_day: bool = Field(False, description="Whether to move the map's sun to the hour")
+    time_of_day: bool = Field(
+        False,
+        description="Move the sun to the hour. AirSimNH and LandscapeMountains ignore it, and in Blocks it has "
+        "made shadows follow the camera, which is false motion",
+    )
     gamma: float = Field(1.4, gt=0, le=10, description="AirSim's TargetGamma. More is brighter")
-    settle_frames: int = Field(1, ge=0, le=1000, description="Frames thrown away after the jump to a new location")
-    settle_weather_s: float = Field(1, ge=0, le=600, description="The wait after the weather changes")
+    settle_frames: int = Field(
+        1, ge=0, le=1000, description="Frames thrown away at a new location, while textures load and exposure adapts"
+    )
+    settle_weather_s: float = Field(1, ge=0, le=600, description="Seconds to wait after the weather changes")
     captures_per_frame: int = Field(1, ge=1, le=100, description="The last is kept. More suits builds whose images lag")
     instance: InstanceSettings = InstanceSettings()
 

@@ -25,14 +25,20 @@ class InstanceSettings(Settings):
     utc_offset: float | None = Field(
         None, ge=-12, le=14, description="Hours from UTC to the standard time of attached instances. Default: measured"
     )
-    gpus: tuple[NonNegativeInt, ...] = Field((), description="Vulkan adapters to launch on. Default: the visible GPUs")
-    per_gpu: int = Field(2, ge=1, le=1000, description="The most instances to launch on each")
+    gpus: tuple[NonNegativeInt, ...] = Field(
+        (),
+        description="Values of -GraphicsAdapter, on a cluster one for each of a node's GPUs. By default the "
+        "visible NVIDIA GPUs",
+    )
+    per_gpu: int = Field(2, ge=1, le=1000, description="The most instances on each GPU. It caps --workers")
     arguments: tuple[str, ...] = Field((), description="More arguments for the script")
-    view_mode: Literal["nodisplay", "fpv"] = Field("nodisplay", description="fpv is slower, but some builds need it")
+    view_mode: Literal["nodisplay", "fpv"] = Field(
+        "nodisplay", description="fpv is slower, but some builds give no depth without it"
+    )
     settings_version: float = Field(1.2, ge=1.2, description="Of settings.json. Cosys-AirSim warns below 2.0")
     logs: str = Field("", description="The folder for each launch's settings and log. Default: the user's log folder")
-    start_timeout_s: float = Field(300, gt=0, le=86_400, description="The wait for a map to load")
-    timeout_s: float = Field(30, gt=0, le=3600, description="The wait for any one answer")
+    start_timeout_s: float = Field(300, gt=0, le=86_400, description="Seconds to wait for a map to load")
+    timeout_s: float = Field(30, gt=0, le=3600, description="Seconds to wait for any one answer")
     restarts: int = Field(3, ge=0, le=100, description="Fresh starts for one clip before the run stops")
     restart_every: int = Field(0, ge=0, description="Also start afresh after this many clips. 0 is never")
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, field_validator, model_validator
 
-from shards.fields import FIELDS, OUTPUTS, Codec, check_outputs, clip_bytes
+from shards.fields import FIELDS, Codec, check_outputs, clip_bytes
 from shards.manifest import Split
 from shards.store import Location
 from simgen.config.embedded import EmbeddedEnvironment
@@ -63,11 +63,22 @@ class Splits(Settings):
 
 
 class Config(Settings):
-    clips: int = Field(39_645, ge=1, le=100_000_000, description="In all splits together")
+    """A whole configuration, checked and with every default filled in. `load_config` makes one."""
+
+    clips: int = Field(
+        39_645,
+        ge=1,
+        le=100_000_000,
+        description="In all splits together, in up to 100,000 shards. Raising it extends a corpus",
+    )
     seed: int = Field(0, ge=0, lt=2**32, description="Another seed gives other motions and other worlds")
     shard_size: int = Field(256, ge=1, le=100_000, description="Clips in a shard")
-    codec: Codec = Field("png", description="png or npy (lossless), or jpg")
-    outputs: tuple[Output, ...] = Field((), description="Any of " + ", ".join(f'"{name}"' for name in OUTPUTS))
+    codec: Codec = Field(
+        "png", description="png and npy are lossless. jpg has quality 95, and up to 65,500 rows a clip"
+    )
+    outputs: tuple[Output, ...] = Field(
+        (), description="Ground truth: depth, flow, segmentation, instances or occlusion"
+    )
     compress: bool = Field(False, description="Store depth and flow as .npy.gz, which is lossless")
     device: Literal["cpu", "cuda"] = Field("cpu", description="What renders the embedded worlds: cpu or cuda")
     splits: Splits = Splits()

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class EmbeddedEnvironment(Environment):
-    simulator: Literal["embedded"] = "embedded"
+    simulator: Literal["embedded"] = Field("embedded", description="What draws the frames: embedded, or airsim")
     world: str = Field("neighborhood", description=f"{', '.join(BUILT_IN)}, or a file")
     parameters: dict[str, Any] = Field({}, description="The world's own")
     movers: MoverSettings = MoverSettings()

@@ -48,11 +48,22 @@ WIDEST_DEG = 120  # unless more is asked for, since a pinhole stretches the edge
 class ClipCamera(Settings):
     """The corpus's pinhole. A key that is not given follows from the footage."""
 
-    width: int = Field(112, ge=16, le=4096)
-    height: int | None = Field(None, ge=16, le=4096)
-    fov_deg: float | None = Field(None, ge=1, le=MAX_PINHOLE_DEG)
-    frames: int = Field(10, ge=2, le=10_000)
-    fps: float | None = Field(None, ge=0.1, le=10_000)
+    width: int = Field(112, ge=16, le=4096, description="Pixels")
+    height: int | None = Field(None, ge=16, le=4096, description="Pixels. By default it keeps the footage's shape")
+    fov_deg: float | None = Field(
+        None,
+        ge=1,
+        le=MAX_PINHOLE_DEG,
+        description="By default the widest that the lens fills, up to 120. In a wider view the edges are drawn outward",
+    )
+    frames: int = Field(10, ge=2, le=10_000, description="Frames in a clip")
+    fps: float | None = Field(
+        None,
+        ge=0.1,
+        le=10_000,
+        description="By default the footage's. A frame within 0.15 of a step of its time is used as it is, and "
+        "others are interpolated",
+    )
 
 
 class RecordedMotion(Settings):
@@ -64,9 +75,13 @@ class ImportSettings(Settings):
     motion: RecordedMotion = RecordedMotion()
     stride: int = Field(5, ge=1, le=1_000_000, description="Frames from the start of one clip to that of the next")
     splits: Splits = Splits()
-    check: bool = Field(True, description="Whether to check the poses against the images")
-    codec: Codec = "png"
-    shard_size: int = Field(256, ge=1, le=100_000)
+    check: bool = Field(
+        True,
+        description="Check the poses against the images. Turn it off for blank footage, or a view full of "
+        "moving things",
+    )
+    codec: Codec = Field("png", description="How frames are stored")
+    shard_size: int = Field(256, ge=1, le=100_000, description="Clips in a shard")
 
 
 def import_footage(

@@ -35,17 +35,35 @@ class MoverSettings(Settings):
     count: Annotated[Distribution, between(0, MAX_COUNT)] = Field(
         ZERO, description="Balls, cars, people and animals in view in each clip"
     )
-    kind: Annotated[Distribution, among(*BUILT_IN_KINDS, "model")] | None = None
-    size: Annotated[Distribution, between(0.001, 100)] | None = None
-    speed: Annotated[Distribution, between(0, 100)] | None = None
-    distance: Annotated[Distribution, between(0.005, 500)] | None = None
-    bearing_deg: Angle | None = None
-    direction_deg: Angle | None = None
-    relative_to: Literal["gaze", "heading"] | None = None
-    lift: Annotated[Distribution, between(0, 500)] | None = None
-    bounce: Annotated[Distribution, between(0, 50)] | None = None
-    model: str | None = None
-    category: str | None = None
+    kind: Annotated[Distribution, among(*BUILT_IN_KINDS, "model")] | None = Field(
+        None, description="By default all four built-in kinds, but cars only where there are roads"
+    )
+    size: Annotated[Distribution, between(0.001, 100)] | None = Field(None, description="Height in metres")
+    speed: Annotated[Distribution, between(0, 100)] | None = Field(None, description="Metres a second, seen from above")
+    distance: Annotated[Distribution, between(0.005, 500)] | None = Field(
+        None, description="Metres from the eye to its middle at t = 0, seen from above"
+    )
+    bearing_deg: Angle | None = Field(
+        None, description="Where it is then, to the right of the gaze or the heading. By default across the view"
+    )
+    direction_deg: Angle | None = Field(
+        None,
+        description="Where it goes, to the right of the line from the eye to it: 90 crosses to the right, and "
+        "180 looms. By default any",
+    )
+    relative_to: Literal["gaze", "heading"] | None = Field(
+        None, description="What bearing_deg is measured from. By default, and for an observer at rest, the gaze"
+    )
+    lift: Annotated[Distribution, between(0, 500)] | None = Field(
+        None, description="Metres from the ground to its underside. By default 0"
+    )
+    bounce: Annotated[Distribution, between(0, 50)] | None = Field(
+        None, description="Metres that a ball bounces. With 0 it rolls. By default one of 0, 0, 0.3 and 0.7"
+    )
+    model: str | None = Field(
+        None, description="A .glb or .gltf file of up to 500,000 triangles. It makes model the default kind"
+    )
+    category: str | None = Field(None, description="The model's segmentation class. By default object")
 
     _sha256: dict[str, str] = PrivateAttr({})
 

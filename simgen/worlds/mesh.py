@@ -64,6 +64,8 @@ WHITE = Texture(np.full((1, 1, 3), 255, np.uint8))
 
 @dataclass(frozen=True, eq=False)
 class Material:
+    """A surface's colour, texture, seasonal looks and segmentation class, which is its `category`."""
+
     category: str = "object"
     """Its segmentation class."""
     colour: Colour = (1.0, 1.0, 1.0)
@@ -125,6 +127,7 @@ class Mesh:
         return Mesh(corners, normals, colours, uv, material, self.materials)
 
     def moved(self, x: float = 0, y: float = 0, z: float = 0) -> "Mesh":
+        """Shifted by so many metres."""
         return replace(self, corners=self.corners + np.array([x, y, z], np.float32))
 
     def turned(self, degrees: float) -> "Mesh":

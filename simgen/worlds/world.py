@@ -24,6 +24,11 @@ class OwnMover:
 
 @dataclass
 class World:
+    """Meshes and placed models, in metres: x is east, y north and z up.
+
+    `setting` is "outdoors", "indoors" or "void". `limits` is how far the eye may go along x, along y and upward.
+    """
+
     setting: Setting = "outdoors"
     """Indoors there are lamps, and no fog, seasons or falling things. A void is black, and evenly lit at any hour."""
     haze: float = 1.0
@@ -58,6 +63,7 @@ class World:
         self.movers.append(OwnMover(models, path, str(name), isinstance(shape, Sequence)))
 
     def add(self, mesh: Mesh) -> None:
+        """Add a mesh where it is."""
         self.meshes.append(mesh)
 
     def stand_on(self, mesh: Mesh, within: float = np.inf) -> None:

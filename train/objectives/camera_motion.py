@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from dorsalnet import Bins, pyramid
@@ -27,7 +28,10 @@ MAX_RATE = 0.2  # rad a frame: the reach of the bins in which `evaluate` measure
 
 class CameraMotion(Objective):
     class Settings(Objective.Settings):
-        effects: tuple[Effect, ...] = ("shake", "blur", "rolling_shutter", "noise", "exposure_drift")
+        effects: tuple[Effect, ...] = Field(
+            ("shake", "blur", "rolling_shutter", "noise", "exposure_drift"),
+            description="What each step adds to its clips. Blur and the shutter follow rotation alone",
+        )
 
     settings: Settings
 

@@ -15,8 +15,12 @@ CLUSTER_SIZE, MIN_CLUSTERS, MAX_COMPONENTS = 128, 50, 256
 
 class DeepCluster(Objective):
     class Settings(ViewSettings):
-        clusters: int | None = Field(None, ge=2, le=1_000_000)
-        recluster_every: int = Field(2, ge=1, le=1_000_000)
+        clusters: int | None = Field(
+            None, ge=2, le=1_000_000, description="By default one for 128 clips, but at least 50"
+        )
+        recluster_every: int = Field(
+            2, ge=1, le=1_000_000, description="Epochs between clusterings, each of which costs a pass over the clips"
+        )
 
     settings: Settings
 

@@ -15,7 +15,7 @@ CLUSTERINGS, CLUSTER_SIZE, MAX_NEIGHBOURS = 3, 40, 4096
 
 class LocalAggregation(MemoryBankObjective):
     class Settings(MemoryBankObjective.Settings):
-        clusters: int | None = Field(None, ge=2, le=1_000_000)
+        clusters: int | None = Field(None, ge=2, le=1_000_000, description="By default one for 40 clips")
 
     settings: Settings
 

@@ -22,8 +22,16 @@ class MeanTeacher(SemiSupervised):
     """`model` is the teacher. It gets no gradient, and gathers batch-norm statistics of its own."""
 
     class Settings(SemiSupervised.Settings):
-        consistency: float | None = Field(None, ge=0, le=1e10)
-        divergence: Literal["squared", "kl"] = "squared"
+        consistency: float | None = Field(
+            None,
+            ge=0,
+            le=1e10,
+            description="The weight on agreement, reached after a tenth of the steps. By default classes^1.5, or 10"
+            " with kl",
+        )
+        divergence: Literal["squared", "kl"] = Field(
+            "squared", description="How disagreement is measured. Use kl for hundreds of classes"
+        )
 
     settings: Settings
 

@@ -30,18 +30,39 @@ PRIOR_CLIPS = 20_000
 
 class SelfMotion(Objective):
     class Settings(Objective.Settings):
-        targets: Names = Field(TARGETS, min_length=1, max_length=MAX_TARGETS)
-        head: Literal["mean", "spatial"] = "mean"
-        crop: bool = True
-        branch_dropout: float = Field(0.0, ge=0, lt=1)
-        channel_dropout: float = Field(0.0, ge=0, lt=1)
-        blur: bool = False
-        jitter: float = Field(0.3, ge=0, lt=1)
-        mirror: bool = True
-        soft_bins: float = Field(0.5, ge=0, le=10)
-        regression: float = Field(1.0, ge=0, le=1000)
-        start_from_prior: bool = True
-        zero_mean_filters: bool = True
+        targets: Names = Field(
+            TARGETS,
+            min_length=1,
+            max_length=MAX_TARGETS,
+            description="Any numbers that every clip's JSON has. Only heading_yaw wraps as an angle",
+        )
+        head: Literal["mean", "spatial"] = Field(
+            "mean",
+            description="mean is the paper's. spatial is two transformer layers over a 7x7 grid, and estimates better",
+        )
+        crop: bool = Field(
+            True,
+            description="Compute only what the head reads. The logits are the same, but batch norm takes its "
+            "statistics from the crop, where the authors took them from whole clips",
+        )
+        branch_dropout: float = Field(
+            0.0, ge=0, lt=1, description="Chance of dropping a residual branch, for each clip"
+        )
+        channel_dropout: float = Field(0.0, ge=0, lt=1, description="Chance of dropping a channel before the head")
+        blur: bool = Field(False, description="Blur with a 5x5 Gaussian whose SD is 0.1 to 2 pixels")
+        jitter: float = Field(0.3, ge=0, lt=1, description="Range of the random brightness and contrast")
+        mirror: bool = Field(
+            True,
+            description="Swap left and right. It is off, and true is refused, unless the corpus's motion is "
+            "symmetric and every target is a label of motion",
+        )
+        soft_bins: float = Field(0.5, ge=0, le=10, description="The SD, in bins, over which each label is spread")
+        regression: float = Field(1.0, ge=0, le=1000, description="Weight of a smooth L1 loss on the estimates")
+        start_from_prior: bool = Field(True, description="Begin by answering with the labels' distributions")
+        zero_mean_filters: bool = Field(
+            True,
+            description="Hold the first layer's filters at zero mean across space. With init, only if they have it",
+        )
 
         def unused(self) -> dict[str, str]:
             reasons = super().unused()

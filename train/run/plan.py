@@ -23,8 +23,16 @@ RECORDED_BY_0_1_0 = ALWAYS_RECORDED | {"stages", "head", "soft_bins", "temperatu
 class Outline(Settings):
     """The keys that say which stages there are."""
 
-    stages: tuple[dict[str, Any], ...] = Field((), max_length=100)
-    warm_up: int | None = Field(None, ge=0, le=1_000_000)
+    stages: tuple[dict[str, Any], ...] = Field(
+        (), max_length=100, description="A curriculum: tables with an objective, epochs and keys of their own"
+    )
+    warm_up: int | None = Field(
+        None,
+        ge=0,
+        le=1_000_000,
+        description="Epochs of instance recognition that local_aggregation and label_propagation begin with, "
+        "counted in epochs. By default a tenth of those or 5, whichever is more, up to half",
+    )
 
 
 KEYS = [

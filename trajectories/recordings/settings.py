@@ -15,20 +15,42 @@ FormatName = Literal["tum", "openvins", "kitti", "euroc", "tartanair", "airsim",
 class RecordingSettings(Settings):
     """Each key is None until it is given."""
 
-    format: FormatName | None = Field(None, description="For a file of bare numbers")
-    columns: tuple[str, ...] | None = Field(None, description="Their names in order, in place of the file's header")
-    axes: str | None = Field(None, description='Where the sensor\'s x, y and z point, such as "forward-left-up"')
-    mounting: tuple[tuple[float, ...], ...] | None = Field(None, description="Or the camera-to-sensor matrix, 4x4")
-    left_handed: bool | None = Field(None, description="True for Unity's and Unreal's coordinates")
+    format: FormatName | None = Field(None, description="Needed where the file's header does not tell")
+    columns: tuple[str, ...] | None = Field(
+        None, description='In place of the header, such as "time _ x y z qw qx qy qz". Unknown names are skipped'
+    )
+    axes: str | None = Field(
+        None,
+        description="Where the sensor's x, y and z point for someone who looks where the camera does. EuRoC's "
+        'IMU is close to "up-right-forward"',
+    )
+    mounting: tuple[tuple[float, ...], ...] | None = Field(
+        None, description="In place of axes, the 4x4 camera-to-sensor matrix in metres, such as EuRoC's T_BS"
+    )
+    left_handed: bool | None = Field(
+        None,
+        description="For Unity's files, which are \"right-up-forward\" with y up, and Unreal's, of which give the"
+        " quaternion and not the angles",
+    )
     up: Literal["x", "y", "z", "-x", "-y", "-z"] | None = Field(None, description="The world's axis that points up")
-    rate: float | None = Field(None, ge=0.01, le=100_000, description="Rows a second, in a file without times")
-    time_unit: Literal["s", "ms", "us", "ns", "frame"] | None = None
-    length_unit: Literal["m", "cm", "mm"] | None = None
-    angle_unit: Literal["deg", "rad"] | None = None
+    rate: float | None = Field(
+        None,
+        ge=0.01,
+        le=100_000,
+        description="Rows a second in a file without times, or frames a second if time_unit is frame",
+    )
+    time_unit: Literal["s", "ms", "us", "ns", "frame"] | None = Field(None, description="Of the times")
+    length_unit: Literal["m", "cm", "mm"] | None = Field(None, description="Of the positions")
+    angle_unit: Literal["deg", "rad"] | None = Field(None, description="Of yaw, pitch and roll")
     euler: Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx"] | None = Field(
         None, description="The sensor's axes that yaw, then pitch, then roll turn about"
     )
-    max_gap: float | None = Field(None, gt=0, description="The most seconds between rows that is not a gap in tracking")
+    max_gap: float | None = Field(
+        None,
+        gt=0,
+        description="The most seconds between rows that are interpolated. By default 2.5 times the median, and "
+        "at least 0.05",
+    )
 
     @field_validator("format", "up", "time_unit", "length_unit", "angle_unit", "euler", "axes", mode="before")
     @classmethod

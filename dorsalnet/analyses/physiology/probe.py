@@ -39,19 +39,32 @@ MEDIANS = (
 class ProbeSettings(Checked, frozen=True):
     """The stimuli, in pixels and frames. The gratings and plaids default to the paper's."""
 
-    wavelengths: Grid = (4, 8, 16, 32, 64)
-    periods: Grid = (4, 8, 16, 32)
-    directions: int = Field(16, ge=8, le=72, multiple_of=2)
-    frames: int = Field(32, ge=8, le=256)
-    radius: float = Field(32, ge=1)
-    dot_sd: float = Field(0.5, ge=0.25, le=10)
-    flow_speed: float = Field(1.0, gt=0, le=50)
-    flow_gradient: float = Field(0.1, gt=0, le=1)
-    flow_draws: int = Field(8, ge=1, le=1000)
-    reverse_correlation_clips: int = Field(0, ge=0, le=10**7)
-    optimal_steps: int = Field(0, ge=0, le=10**5)
-    optimal_units: int = Field(8, ge=1, le=256)
-    seed: int = Field(0, ge=0, lt=2**63)
+    wavelengths: Grid = Field((4, 8, 16, 32, 64), description="Of the gratings, in pixels: 3 to 32 values above 2")
+    periods: Grid = Field((4, 8, 16, 32), description="Of the gratings, in frames: 3 to 32 values above 2")
+    directions: int = Field(
+        16,
+        ge=8,
+        le=72,
+        multiple_of=2,
+        description="An even number. A plaid's gratings are 135 degrees apart, or the nearest smaller angle on "
+        "this grid",
+    )
+    frames: int = Field(32, ge=8, le=256, description="The length of a grating")
+    radius: float = Field(32, ge=1, description="Of the disc that holds a grating, in pixels")
+    dot_sd: float = Field(0.5, ge=0.25, le=10, description="Of a Gaussian dot, in pixels")
+    flow_speed: float = Field(1.0, gt=0, le=50, description="Of translations, in pixels a frame")
+    flow_gradient: float = Field(
+        0.1, gt=0, le=1, description="The speed of spirals and deformations, for each pixel from the centre"
+    )
+    flow_draws: int = Field(8, ge=1, le=1000, description="Draws of the dots that are averaged")
+    reverse_correlation_clips: int = Field(
+        0, ge=0, le=10**7, description="Random flow fields. The option gives 20,000, and the paper used 460,800"
+    )
+    optimal_steps: int = Field(
+        0, ge=0, le=10**5, description="Steps of the search for optimal stimuli. The option gives 512"
+    )
+    optimal_units: int = Field(8, ge=1, le=256, description="Units of each layer whose optimal stimuli are found")
+    seed: int = Field(0, ge=0, lt=2**63, description="Of the dots")
 
     @field_validator("wavelengths", "periods")
     @classmethod

@@ -38,12 +38,25 @@ SPOT = np.array([[0, 0, 0], [1e-4, 0, 0], [0, 1e-4, 0]])  # a floor that is as g
 
 
 class SceneParameters(Parameters):
-    scale: Annotated[float, Field(ge=1e-6, le=1e6)] | None = Field(None, description="Metres in a unit of the file")
+    scale: Annotated[float, Field(ge=1e-6, le=1e6)] | None = Field(
+        None, description="Metres in a unit of the file. By default 1, if the size is then plausible"
+    )
     up: Literal["auto", "x", "y", "z", "-x", "-y", "-z"] = Field("auto", description="The file's upward axis")
-    ground: bool | None = Field(None, description="Lay a lawn under the scene. By default, if it has no floor")
-    headroom: float = Field(2.0, ge=0.01, le=500, description="Metres of free height that a place to stand needs")
+    ground: bool | None = Field(
+        None,
+        description="true lays a lawn under the scene, and false keeps to its own floors. By default a single "
+        "object gets a lawn",
+    )
+    headroom: float = Field(
+        2.0,
+        ge=0.01,
+        le=500,
+        description="Metres of free height that a location needs. Keep it at or above the highest motion.height",
+    )
     floor: str = Field("", description="Stand only on meshes or materials with this in their name")
-    grain: bool | None = Field(None, description="Give plain surfaces a texture. By default, if all are plain")
+    grain: bool | None = Field(
+        None, description="Give plain surfaces a texture, so that they show motion. By default, if all are plain"
+    )
     unlit: bool | None = Field(None, description="Show surfaces in their own colours. By default, as the file says")
     min_opacity: float = Field(0.5, ge=0, le=1, description="What is clearer is left out, and the rest is drawn solid")
 

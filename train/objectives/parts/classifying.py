@@ -22,8 +22,15 @@ class ClassObjective(Objective):
     class Settings(ViewSettings):
         usual_share: ClassVar[float] = 1.0
 
-        labelled: float | None = Field(None, gt=0, le=1)
-        balance_labels: bool = False
+        labelled: float | None = Field(
+            None,
+            gt=0,
+            le=1,
+            description="The share of clips whose class is seen. By default 0.03, but 1 for classification",
+        )
+        balance_labels: bool = Field(
+            False, description="Draw up to an equal share of labels from each class. It reads all labels to do so"
+        )
 
         @property
         def share(self) -> float:

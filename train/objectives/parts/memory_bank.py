@@ -17,7 +17,7 @@ class MemoryBankObjective(Objective):
     """An objective that keeps a running embedding of every training clip. The bank is the same on every rank."""
 
     class Settings(ViewSettings):
-        temperature: float = Field(0.1, ge=0.01, le=10)
+        temperature: float = Field(0.1, ge=0.01, le=10, description="Of similarities to the memory bank")
 
     settings: Settings
 

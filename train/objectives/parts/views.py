@@ -15,13 +15,25 @@ MILD_AREA, STRONG_AREA = 0.7, 0.2
 
 
 class CropSettings(Objective.Settings):
-    mirror: bool = True
-    least_area: float | None = Field(None, ge=0.01, le=1)
-    rotation_deg: float = Field(0.0, ge=0, le=180)
+    mirror: bool = Field(True, description="Swap left and right. Turn it off for digits or text")
+    least_area: float | None = Field(
+        None,
+        ge=0.01,
+        le=1,
+        description="The smallest random crop, as a share of the frame. By default 0.2 for deep_cluster, "
+        "instance_recognition and local_aggregation, and 0.7 for the others",
+    )
+    rotation_deg: float = Field(0.0, ge=0, le=180, description="The largest random turn of a crop")
 
 
 class ColourSettings(Objective.Settings):
-    colour_jitter: float = Field(0.4, ge=0, le=0.5)
+    colour_jitter: float = Field(
+        0.4,
+        ge=0,
+        le=0.5,
+        description="Range of brightness, contrast, saturation and hue. A fifth of views are also made grey. "
+        "With class labels, hue turns a quarter as far and none is grey. 0 turns it all off",
+    )
 
 
 class ViewSettings(CropSettings, ColourSettings):
