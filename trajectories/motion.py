@@ -11,6 +11,7 @@ from pydantic import (
     ModelWrapValidatorHandler,
     PrivateAttr,
     SerializerFunctionWrapHandler,
+    ValidationInfo,
     model_serializer,
     model_validator,
 )
@@ -30,6 +31,7 @@ from trajectories.settings import tidy
 BUILT_IN_PATHS: dict[str, Path] = {path.name: path for path in [Straight(), Walk()]}
 
 ONE = Distribution("choice", (1,))
+SHARED = "shared by cells"
 Scale = Annotated[Distribution, between(0, 10)]
 
 
@@ -102,7 +104,7 @@ class MotionSettings(Drawn):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _find_path(cls, table: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+    def _find_path(cls, table: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
         """`sha256` is no setting: it is written into a manifest, and checked when that is used as a configuration."""
         if not isinstance(table, Mapping):
             return validate(table)
@@ -111,11 +113,21 @@ class MotionSettings(Drawn):
         if table.get("sha256", path.sha256) != path.sha256:
             raise ValueError(f"{path.name} has changed: its sha256 is not the one given")
         settings._unused = settings._unused_keys()
-        settings._check_keys_are_used()
+        if info.context != SHARED:
+            settings.check_keys_are_used(settings.model_fields_set)
+        settings._check_fixation_distance()
         vars(settings).update(path=path.name)
         if isinstance(path, PythonPath):
             vars(settings).update(parameters=path.parameters)
         return settings
+
+    @classmethod
+    def shared(cls, table: Any) -> Self:
+        """A table that several cells share. It may have keys that only some use, so the caller checks those."""
+        return cls.model_validate(table, context=SHARED)
+
+    def uses(self, key: str) -> bool:
+        return key not in self._unused
 
     def _unused_keys(self) -> dict[str, str]:
         """Each key that would have no effect, with what leaves it so."""
@@ -129,12 +141,14 @@ class MotionSettings(Drawn):
                 unused |= dict.fromkeys(keys, "a point that is drawn by fixation_distance")
         return unused
 
-    def _check_keys_are_used(self) -> None:
+    def check_keys_are_used(self, checked: Collection[str]) -> None:
         unused = self._unused
-        if given := [key for key in type(self).model_fields if key in self.model_fields_set and key in unused]:
+        if given := [key for key in type(self).model_fields if key in checked and key in unused]:
             cause = unused[given[0]]
             keys = [key for key in given if unused[key] == cause]
             raise ValueError(f"{cause} does not use {', '.join(keys)}. Leave {'them' if keys[1:] else 'it'} out.")
+
+    def _check_fixation_distance(self) -> None:
         distance = self.fixation_distance
         if distance.family == "choice" and any(distance.values) and not all(distance.values):
             raise ValueError("fixation_distance = 0 draws points by direction, so it cannot be one of some choices.")
@@ -170,7 +184,7 @@ class MotionSettings(Drawn):
 
     @model_serializer(mode="wrap")
     def _dump_used_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        used = {key: value for key, value in dump(self).items() if key not in self._unused}
+        used = {key: value for key, value in dump(self).items() if self.uses(key) or key in self.model_fields_set}
         return used | ({"sha256": self._path.sha256} if self._path.sha256 else {})
 
     def sample(self, seed: int = 0, split: str = "train", index: int = 0, dropped: int = 0) -> Motion:

@@ -14,7 +14,7 @@ from shards.manifest import Split
 from shards.store import Location
 from simgen.config.embedded import EmbeddedEnvironment
 from simgen.config.environments import read_environment
-from simgen.config.factors import Cell, Factors, cross, read_factors
+from simgen.config.factors import Cell, Factors, check_motion_is_used, cross, read_factors
 from simgen.config.low_ceiling import near_under_ceiling, with_near
 from simgen.config.low_eye import fit_collision
 from simgen.config.overrides import airsim_keys, overlay, read_toml
@@ -83,7 +83,7 @@ class Config(Settings):
     device: Literal["cpu", "cuda"] = Field("cpu", description="What renders the embedded worlds: cpu or cuda")
     splits: Splits = Splits()
     camera: Camera = Camera()
-    motion: MotionSettings = MotionSettings()
+    motion: Annotated[MotionSettings, BeforeValidator(MotionSettings.shared)] = MotionSettings()
     environments: list[Annotated[SerializeAsAny[Environment], BeforeValidator(read_environment)]] = Field(
         PAPER_MIX, min_length=1, max_length=1000
     )
@@ -135,6 +135,7 @@ class Config(Settings):
             raise ValueError("compress is for depth and flow, and outputs has neither. Add one, or leave compress out.")
         self._check_camera()
         cells = cross(self.factors, self.motion, self.environments)
+        check_motion_is_used(self.motion, cells)
         nears = [
             near_under_ceiling((cell.motion, cell.environments[number]) for cell in cells)
             for number in range(len(self.environments))

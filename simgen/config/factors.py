@@ -7,11 +7,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from pydantic import ValidationError
+
 from shards.clip import flatten
 from simgen.config.overrides import overlay
 from trajectories.errors import InputError
 from trajectories.motion import MotionSettings
-from trajectories.settings import Settings, tidy
+from trajectories.settings import Settings, explain, tidy
 from trajectories.simulator import Environment
 
 MAX_CELLS = 2000  # a block's shots are held in memory together
@@ -70,6 +72,16 @@ def cross(factors: Factors, motion: MotionSettings, environments: Sequence[Envir
     return cells
 
 
+def check_motion_is_used(motion: MotionSettings, cells: Sequence[Cell]) -> None:
+    """A key that is given must have an effect in some cell. A manifest gives every default that `motion` uses."""
+    changed = motion.model_dump(exclude_defaults=True)
+    given = {key for key in motion.model_fields_set if key in changed or not motion.uses(key)}
+    try:
+        cells[0].motion.check_keys_are_used({key for key in given if not any(cell.motion.uses(key) for cell in cells)})
+    except ValueError as error:
+        raise ValueError(f"motion: {error}") from None
+
+
 def without_folder(key: str, value: Any) -> Any:
     return Path(value).name if key == "motion.path" else value
 
@@ -84,7 +96,15 @@ def _varied(settings: Table, levels: Levels, prefix: str = "") -> Table:
     table = settings.model_dump(mode="json", exclude_defaults=True)
     if "motion.path" in dict(levels):
         table.pop("sha256", None)
+    values = {key.removeprefix(prefix): value for key, value in levels}
     try:
-        return settings.parse(overlay(table, {key.removeprefix(prefix): value for key, value in levels}))
-    except InputError as error:
-        raise InputError(f"factors: with {', '.join(f'{key} = {value!r}' for key, value in levels)}: {error}") from None
+        if not isinstance(settings, MotionSettings):
+            return settings.parse(overlay(table, values))
+        motion = settings.shared(overlay(table, values))
+        motion.check_keys_are_used({key.partition(".")[0] for key in values})  # or a clip would name a level it lacks
+        return motion
+    except (InputError, ValueError) as error:
+        problem = explain(error) if isinstance(error, ValidationError) else error
+        raise InputError(
+            f"factors: with {', '.join(f'{key} = {value!r}' for key, value in levels)}: {problem}"
+        ) from None

@@ -95,3 +95,37 @@ def test_clips_are_rounded_up_to_whole_blocks_and_keys_may_be_written_in_any_way
 def test_a_wrong_factor_is_named(factors, cause):
     with pytest.raises(simgen.InputError, match=cause):
         simgen.load_config({"factors": factors})
+
+
+def test_a_key_of_motion_acts_in_the_cells_that_use_it(tmp_path):
+    factors, motion = {"motion.gaze": ["turn", "fixate"]}, {"fixation_distance": 4, "yaw_rate_deg": 12}
+    table = {"motion": motion, "environments": [{"world": "blocks"}]}
+    for turning, fixating in blocks(factors, **table):
+        away = np.subtract(fixating.info["fixation_points"][2], np.array(fixating.info["poses"])[2, :3, 3])
+        assert math.hypot(*away[:2]) == pytest.approx(4)
+        assert turning.info["yaw_rate"] == pytest.approx(math.radians(12))
+
+    table |= {"factors": factors, "camera": CAMERA}
+    simgen.generate(tmp_path, table, clips=2, workers=1, progress=False)
+    stored = simgen.generate(tmp_path, table, clips=4, workers=1, progress=False).config
+    assert simgen.load_config(stored).motion.fixation_distance.values == (4,)
+    with pytest.raises(simgen.InputError, match="fixation_distance"):
+        simgen.generate(tmp_path, table, clips=4, overrides={"motion.fixation_distance": 5}, workers=1, progress=False)
+
+
+@pytest.mark.parametrize(
+    ("motion", "factors"),
+    [
+        ({"yaw_rate_deg": 5}, {"motion.gaze": ["fixate", "saccade"]}),
+        ({"gait": 1}, {"motion.speed": [1, 2]}),
+        ({}, {"motion.gaze": ["turn", "fixate"], "motion.yaw_rate_deg": [0, 5]}),
+    ],
+)
+def test_a_key_that_no_cell_uses_and_a_factor_that_one_ignores_are_refused(motion, factors):
+    with pytest.raises(simgen.InputError, match=r"does not use (yaw_rate_deg|gait)"):
+        simgen.load_config({"motion": motion, "factors": factors})
+
+
+def test_a_manifests_defaults_are_no_mistake_where_the_gaze_is_a_factor():
+    config = simgen.load_config({"factors": {"motion.gaze": ["fixate", "saccade"]}})
+    assert len(simgen.load_config(config).cells) == 2
