@@ -94,8 +94,14 @@ class CustomBackbone(Backbone):
         super().__init__()
         self.mean, self.std = nn.Buffer(torch.tensor(mean), persistent=False), std
         self.network = build(name).cpu().eval()
-        with torch.no_grad():
-            layers = named_layers(self.network, torch.full((1, *shape), mean), None)
+        try:
+            with torch.no_grad():
+                layers = named_layers(self.network, torch.full((1, *shape), mean), None)
+        except RuntimeError as error:
+            raise InputError(
+                f"{name} fails on clips of the shape {(1, *shape)}, which is (clips, frames, height, width, RGB of "
+                f"each eye): {error}"
+            ) from error
         self.widths = {name: layer.shape[1] for name, layer in layers.items()}
         for parameter in self.network.parameters():  # training keeps all gradients in one flat tensor
             parameter.data = parameter.data.contiguous()
