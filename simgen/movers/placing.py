@@ -125,6 +125,8 @@ class Placer:
         keys = "size", "speed", "lift", "bounce"
         size, speed, lift, bounce = (quantile(self._law(figure, key), chances[n]) for n, key in enumerate(keys))
         bounce, scale = bounce if "bounce" in figure.typical else 0.0, size / figure.extent[2]
+        if bounce and self.settings.bounce is None:  # or a ball in a mouse's arena would bounce out of view
+            bounce *= min(size / figure.typical["size"].least, 1)
         leg = speed * (quantile(TURN_AFTER, turning) if self.settings.roaming and not figure.on_roads else NEVER)
         on_roads = figure.on_roads and self.room.has_roads
         directions = ROAD_DIRECTIONS if on_roads and self.settings.direction_deg is None else 1

@@ -94,6 +94,14 @@ def test_a_ball_touches_a_slope_and_bounces_under_gravity(glide):
     assert 0.7 < np.ptp(down) <= 0.8
 
 
+def test_a_small_ball_bounces_low_unless_it_is_told_how_high(lawn, glide):
+    def bounces(**given):
+        return sorted({ball["bounce"] for ball in placed(lawn, glide(3), count=16, kind="ball", size=0.04, **given)})
+
+    assert bounces() == pytest.approx([0, 0.03, 0.07])
+    assert bounces(bounce=0.5) == [0.5]
+
+
 @pytest.mark.parametrize("kind", FIGURES)
 def test_a_figure_stands_on_the_ground_and_keeps_to_its_box(kind):
     figure, times = FIGURES[kind](), np.linspace(0, 2, 41)
