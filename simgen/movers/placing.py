@@ -149,7 +149,7 @@ class Placer:
         if not lay_out(ground, eye, meeting.sight, body, distances, bearings, directions, places):
             return None
         seen = self.lens.shows(*self.lens.project((places[:, :3] - eye) @ meeting.rotations)[:2]).any(axis=0)
-        seen[:skipped] = False
+        seen &= np.arange(PLACES) >= skipped
         frames, footprints = np.zeros((len(travelled), 4, 4)), self.footprints[: len(self.placed) + 2]
         world = self.room.world.geometry
         found, turn = first_free(world, obstacles, ground, eye, places, seen, body, travelled, footprints, frames)
