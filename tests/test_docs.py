@@ -1,16 +1,18 @@
 """The README and the docs: their commands and code run, scaled down, and what they point to exists.
 
-A block that needs Unreal, a cluster, a GPU or a bucket is parsed and never run.
+A block that needs Unreal, SLURM, a GPU or a bucket is parsed and never run. One for a cluster runs in this process.
+A block whose first line is a comment with a file's name is also saved as that file.
 """
 
-import ast
 import pkgutil
 import re
+import runpy
 import shlex
 import shutil
 import signal
+import threading
 import tomllib
-from collections import OrderedDict
+from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
@@ -18,7 +20,6 @@ import h5py
 import numpy as np
 import pytest
 import scipy.io
-import torch
 import trimesh
 import typer
 import webdataset
@@ -27,27 +28,35 @@ from markdown_it import MarkdownIt
 import simgen
 from simgen.cli import app
 from simgen.config.overrides import overlay, parse_assignments
-from train import loop
+from simgen.serve import open_server
 from train.run.plan import Plan
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+STUDIES = sorted(ROOT.glob("examples/*.md"))
 COMMAND_LINE = typer.main.get_command(app)
 PACKAGES = "simgen|shards|train|dorsalnet|trajectories|unreal_envs"
+OWN_FILE = rf"(?<![\w/])(?:{PACKAGES}|benchmarks|docs|examples|tests)/[a-z_\d/]+\.(?:py|toml|md|yaml)"
 
-ELSEWHERE = re.compile(r"://|--address|address=|\bray\b|cuda|airsim\.toml|torchrun|simgen serve")
-STAND_INS = {"RUN": "run", "MODEL": "run", "CORPUS": "corpus", "NAME": "layer2"}
+ELSEWHERE = re.compile(r"://|\bray\b|cuda|--config airsim\.toml|torchrun")
+STAND_INS = {"/shared/corpus": "shared"}
 TINY = {"camera.width": 32, "camera.height": 32}
 SCALED_DOWN = {
-    "preview": "--clips 1",
+    "preview": "--clips 1 --set camera.frames=2",
     "render": "--duration 0.1 --set camera.width=32 --set camera.height=32",
     "train": "--set epochs=1 --set workers=1",
     "probe": "--layer layer1 --set frames=8 --set radius=8 --set directions=8 --set flow_draws=1",
+    "features": "--size 32x32",
     "align": "--layer layer2 --scale 0.25",
 }
-MAKES = {"generate": "out", "train": "run", "import": "out", "export": "out"}  # the argument that must be new
+MAKES = {"generate": "out", "train": "run"}  # the argument that must be new
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+def name_of(page):
+    return page.relative_to(ROOT).with_suffix("").as_posix()
+
+
+each_page = pytest.mark.parametrize("page", PAGES + STUDIES, ids=name_of)
 
 
 def tokens(page):
@@ -61,9 +70,9 @@ def blocks(page):
 
 
 def commands(text):
-    """The words after `simgen`, on each line that runs it. A synopsis loses the brackets around its options."""
-    for line in re.findall(r"(?:^ *|-m |entrypoint: )simgen (.*)", text.replace("\\\n", " "), re.MULTILINE):
-        words = shlex.split(re.sub(r"\[(--.*?)\]", r"\1", line), comments=True)
+    """The words after `simgen`, on each line that runs it."""
+    for line in re.findall(r"(?:^ *|-m )simgen (.*)", text.replace("\\\n", " "), re.MULTILINE):
+        words = shlex.split(line, comments=True)
         yield [STAND_INS.get(word, word) for word in words]
 
 
@@ -92,13 +101,10 @@ def readers_folder(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("reader"), np.random.default_rng(0)
     shutil.copytree(ROOT / "examples", folder / "examples")
     generate_tiny(folder / "corpus")
-    loop.train(folder / "corpus", folder / "run", {"epochs": 1})
     simgen.export_corpus(folder / "corpus", folder / "ROOT")
 
     town = trimesh.Scene([trimesh.creation.box((30, 60, 30)).apply_translation((x, 30, x)) for x in (-90, 90)])
-    (folder / "scenes").mkdir()
-    for name in "town.glb", "scenes/town.glb":
-        town.export(folder / name)
+    town.export(folder / "town.glb")
     video = cv2.VideoWriter(str(folder / "walk.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 30, (32, 32))
     for frame in movie(1).repeat(20, 0):  # still, as distant things are on a walk that never turns
         video.write(frame)
@@ -125,9 +131,21 @@ def as_reader(readers_folder, tmp_path, monkeypatch):
 
 
 def run_shell(text):
+    with ExitStack() as servers:
+        run_commands(text, servers)
+
+
+def run_commands(text, servers):
+    attached = []
     for name, *arguments in commands(text):
         given = parse(name, *arguments)
-        if ELSEWHERE.search(text) or name == "consistency":  # which needs the trials of real subjects
+        if name == "serve":  # on a free port, in place of AirSim's own
+            server = servers.enter_context(open_server(given["settings"], port=0, world=given["world"]))
+            threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+            servers.callback(server.shutdown)
+            attached = ["--set", "instance.attach={}:{}".format(*server.server_address)]
+            continue
+        if ELSEWHERE.search(text):
             settings = parse_assignments(given.get("assignments") or [])
             if name == "generate":
                 simgen.load_config(overrides=settings)
@@ -138,36 +156,28 @@ def run_shell(text):
             made = Path(given[MAKES[name]]).resolve()
             assert Path.cwd() in made.parents
             shutil.rmtree(made, ignore_errors=True)
-        assert not COMMAND_LINE.main([name, *arguments, *SCALED_DOWN.get(name, "").split()], standalone_mode=False)
+        arguments += SCALED_DOWN.get(name, "").split() + attached
+        assert not COMMAND_LINE.main([name, *arguments], standalone_mode=False)
 
 
 def run_python(text):
-    code = ast.parse(text)
-    if ELSEWHERE.search(text):
-        code.body = [line for line in code.body if isinstance(line, ast.Import | ast.ImportFrom)]
-    layers = {"stem": torch.nn.Conv3d(3, 2, 3), "blocks": torch.nn.Sequential(torch.nn.ReLU(), torch.nn.ReLU())}
-    names = {"movie": movie(100), "responses": np.random.default_rng(0).random((100, 2)), "frames": movie(12)}
-    names["network"] = torch.nn.Sequential(OrderedDict(layers))
-    exec(compile(code, "<docs>", "exec"), names)
-    if "world" in names:
-        Path("world.py").write_text(text)
-        simgen.preview("world.png", world="world.py", clips=1)
+    exec(compile(text, "<docs>", "exec"), {})
 
 
 def check_toml(text):
     table = tomllib.loads(text)
-    if "instance" in table:  # a line of an environment
-        table = {"environments": [{"simulator": "airsim", "map": "Blocks"} | table]}
     if table.keys() <= simgen.Config.model_fields.keys():
         simgen.load_config(table)
     else:
         Plan(table)
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=name_of)
 def test_the_blocks_of_a_page_run_in_order(page, as_reader):
     for language, text in blocks(page):
         print(text)
+        if file := re.match(r"# (\w+\.(?:py|toml))\n", text):
+            Path(file[1]).write_text(text, encoding="utf-8")
         {"python": run_python, "toml": check_toml}.get(language, run_shell)(text)
 
 
@@ -186,7 +196,7 @@ def test_links_lead_to_files_and_headings(page):
 @each_page
 def test_the_files_functions_and_options_that_a_page_names_exist(page):
     for text in [token.content for token in tokens(page) if token.type in ("code_inline", "fence", "code_block")]:
-        for path in re.findall(rf"(?<![\w/])(?:{PACKAGES}|benchmarks|examples|tests)/[a-z_\d/]+\.(?:py|toml)", text):
+        for path in re.findall(OWN_FILE, text):
             assert (ROOT / path).exists()
         if name := re.match(rf"(?:{PACKAGES})(?:\.(?!py\b)\w+)+(?=\(|$)", text):
             pkgutil.resolve_name(name[0])
@@ -200,3 +210,17 @@ def test_the_files_functions_and_options_that_a_page_names_exist(page):
 def test_the_readme_lists_every_page():
     listed = {token.attrs.get("href") for token in tokens(ROOT / "README.md")}
     assert {page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/*/*.md")} <= listed
+
+
+def pictures(page):
+    return {Path(token.attrs["src"]).name for token in tokens(page) if token.type == "image"}
+
+
+def test_every_how_to_has_a_picture_and_every_picture_a_page():
+    assert all(map(pictures, ROOT.glob("docs/how-to/*.md")))
+    assert set().union(*map(pictures, PAGES + STUDIES)) == {picture.name for picture in ROOT.glob("docs/images/*")}
+
+
+def test_the_pages_that_come_from_the_code_are_current():
+    for page, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
+        assert page.read_text(encoding="utf-8") == text, "Run python docs/generate.py"

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -35,9 +33,3 @@ def test_an_array_is_stored_as_the_field_that_ends_its_name():
     members = encode(Clip("k", INFO, arrays), "png")
     assert list(members) == ["json", "left.rgb.png", "left.flow.npy"]
     np.testing.assert_equal(decode("k", members).arrays, arrays)
-
-
-def test_the_manual_lists_every_field_and_entry():
-    page = (Path(__file__).parents[2] / "docs/reference/format.md").read_text()
-    for name in (*(f"KEY.{name}.{field.codec}" for name, field in FIELDS.items()), *ENTRIES):
-        assert f"`{name}`" in page
