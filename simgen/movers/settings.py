@@ -58,7 +58,9 @@ class MoverSettings(Settings):
         None, description="Metres from the ground to its underside. By default 0"
     )
     bounce: Annotated[Distribution, between(0, 50)] | None = Field(
-        None, description="Metres that a ball bounces. With 0 it rolls. By default one of 0, 0, 0.3 and 0.7"
+        None,
+        description="Metres that a ball bounces. With 0 it rolls. By default one of 0, 0, 0.3 and 0.7, "
+        "and less for a size under 0.4",
     )
     model: str | None = Field(
         None, description="A .glb or .gltf file of up to 500,000 triangles. It makes model the default kind"
