@@ -5,6 +5,7 @@ import json
 import logging
 import re
 from string import Template
+from typing import Any
 
 from shards.fields import ENTRIES, VELOCITIES, Array
 from shards.manifest import SPLITS, Manifest
@@ -117,10 +118,32 @@ def _optics(camera: Camera) -> str:
     return _PROJECTIONS[camera.projection] + "".join(note for note, wanted in notes if wanted)
 
 
+def _features(manifest: Manifest) -> str:
+    """Front matter for Hugging Face `datasets`, if clips can differ in their entries.
+
+    Without it, that takes the entries of the first five clips for those of all, and drops or fails on any others.
+    """
+    factors = manifest.config.get("factors") or {}
+    if not (factors.keys() & {"motion.path", "motion.gaze"} or any(shard.movers for shard in manifest.shards)):
+        return ""
+    features = [{"name": "json", "dtype": "json"}, *map(_feature, manifest.arrays.values())]
+    features += [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
+    return "---\ndataset_info:\n  features:\n" + "".join(f"  - {json.dumps(one)}\n" for one in features) + "---\n\n"
+
+
+def _feature(array: Array) -> dict[str, Any]:
+    if not array.field.codec.startswith("npy"):
+        return {"name": array.member, "dtype": "image"}
+    nested: Any = array.field.dtype
+    for _ in array.shape:
+        nested = {"list": nested}
+    return {"name": array.member, **nested}
+
+
 def _card(manifest: Manifest) -> str:
     camera = manifest.camera
     counts = {split: [shard.clips for shard in manifest.shards if shard.split == split] for split in SPLITS}
-    return _PAGE.substitute(
+    return _features(manifest) + _PAGE.substitute(
         clips=f"{manifest.clips:,}",
         frames=camera.frames,
         width=camera.width,

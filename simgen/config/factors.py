@@ -49,6 +49,8 @@ def read_factors(table: Any) -> Factors:
         ):
             raise ValueError(f"{key} takes a list of numbers or words, such as [1, 2], not {values!r:.60}")
         factors[key] = [_tidy_level(key, value) for value in values]
+        if {*map(type, values)} == {int, float}:  # readers that take a type from the first clips would round the rest
+            factors[key] = [float(value) for value in values]
         if len(set(factors[key])) < len(values):
             raise ValueError(f"{key} lists a value twice. To repeat cells, raise clips.")
     for keys, limit, what in (factors, MAX_CELLS, "cells"), (factors.keys() & TEXTURE, MAX_TEXTURES, "textures"):
