@@ -30,7 +30,8 @@ TIMING = ("fps", "delay", "interval", "lags")
 def open_recordings(path: str | os.PathLike[str], **options: Any) -> Iterator[list[Recordings]]:
     """The recordings of a file, or of each file in a folder. Files that share a stimulus are joined.
 
-    The options are the fields of `Layout`, such as `arrays={"responses": "spikes"}` and `fps=60`.
+    Use it in a `with` block. The options are those of `simgen align`, such as `arrays={"responses": "spikes"}` and
+    `fps=60`.
     """
     path, layout = Path(path).expanduser(), Layout(**options)
     files = [path]
