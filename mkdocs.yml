@@ -5,6 +5,7 @@ use_directory_urls: false # so that the built site also opens from disk
 theme:
   name: readthedocs # which brings its own fonts
   highlightjs: false # which would come from another host
+extra_css: [style.css]
 plugins: []
 validation:
   omitted_files: warn
