@@ -74,6 +74,14 @@ def cases(clips, width):
         "import hdf5 back": lambda: simgen.import_corpus("hdf5", "_back"),
         "train corpus run --set epochs=1": lambda: train("corpus", "_run", {"epochs": 1}),
         "evaluate run corpus": lambda: evaluate("run", "corpus").summary(),
+        "evaluate run corpus --by conditions.hour": lambda: evaluate("run", "corpus").by("conditions.hour"),
+        "export corpus videos --as video": lambda: simgen.export_videos("corpus", "_videos"),
+        f"render walk a.mp4 --duration {clips / 100}": lambda: simgen.render_video(
+            "walk", "_a.mp4", duration=clips / 100, progress=False
+        ),
+        "predict run video.mp4 a.csv --fov 70": lambda: simgen.predict(
+            "run", "video.mp4", "_a.csv", lens=dorsalnet.Lens(fov_deg=70)
+        ),
         "probe run probe": lambda: analyses.probe(dorsalnet.load("run")),
         "features run video.mp4 a.npz": lambda: analyses.save_features(dorsalnet.load("run"), "video.mp4", "_a.npz"),
         "align run cells.npz align": lambda: align(dorsalnet.load("run"), "cells.npz"),
@@ -95,9 +103,8 @@ def measure(size, clock):
         middle = clock()
         if call:
             call()
-        print(
-            f"| `{line.split()[0]}` | {middle - start:.2f} | {f'{clock() - middle:.2f}' if call else ''} |", flush=True
-        )
+        name = " ".join(word for at, word in enumerate(line.split()) if not at or word in ("--by", "--as"))
+        print(f"| `{name}` | {middle - start:.2f} | {f'{clock() - middle:.2f}' if call else ''} |", flush=True)
 
 
 if __name__ == "__main__":
