@@ -143,7 +143,7 @@ def _take_over(
     same_size = manifest.wanted == _finished_size(store, earlier, manifest.wanted)
     if same_size:  # it is the corpus that it was, and training runs know it by these
         manifest.config = earlier.config | ({"clips": manifest.wanted} if "clips" in earlier.config else {})
-        manifest.version, manifest.fingerprint = earlier.version, earlier.fingerprint
+        manifest.version, manifest.fingerprint, manifest.classes = earlier.version, earlier.fingerprint, earlier.classes
     if manifest.shards:  # or nothing shows that the repaired shards hold the same clips
         writer.first_sha256 = dict.fromkeys(plan if same_size else (), LOST)
         if earlier.finished or same_size:

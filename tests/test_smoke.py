@@ -59,7 +59,7 @@ def test_two_workers_and_a_report_need_no_writable_home_or_install(tmp_path):
         set -e
         ip link set lo up
         mount -t tmpfs -o ro tmpfs home
-        mount --bind -o ro "$PYTHONPATH" "$PYTHONPATH"
+        mount --bind -o ro "${PYTHONPATH%%:*}" "${PYTHONPATH%%:*}"
         "$1" -m simgen generate out --clips=8 --world=dots --workers=2 "$2" "$3" "$4"
         "$1" -m simgen inspect out --clips=1
     """

@@ -20,7 +20,7 @@ from shards.index import INDEX, write_index
 from shards.manifest import Manifest
 from shards.store import Store
 from shards.tar import DamagedShard, read_shard, write_shard
-from tests.released.cases import HERE, members
+from tests.released.cases import CORPUS, HERE, members
 from tests.train.synthetic import make_corpus
 from trajectories.labels import LABELS
 
@@ -72,10 +72,10 @@ def test_its_bytes_are_the_same_from_the_writers_as_from_the_shards(tmp_path, mo
 @pytest.mark.parametrize("state", ["no index", "indexed", "open"])
 @pytest.mark.parametrize("member", ["json", "rgb.png", "depth.npy", "flow.npy", "segmentation.png"])
 def test_a_flipped_bit_in_any_member_is_noticed(old, member, state):
-    dataset = ClipDataset(old, outputs=OUTPUTS) if state == "open" else None
+    dataset = ClipDataset(old, outputs=CORPUS["outputs"]) if state == "open" else None
     flip((index(old) if state == "indexed" else old) / "train-000001.tar", member, -30)
     with pytest.raises(DamagedShard, match=r"train-000001\.tar"):
-        list(dataset or ClipDataset(old, outputs=OUTPUTS))
+        list(dataset or ClipDataset(old, outputs=CORPUS["outputs"]))
 
 
 @pytest.mark.parametrize("codec", ["png", "jpg", "npy"])

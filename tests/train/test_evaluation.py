@@ -58,7 +58,8 @@ def test_what_makes_scores_misleading_is_said(tmp_path):
     for words, note in zip(["90 degrees at 60", "fills 39%", "5 clips have a speed"], summary["notes"], strict=True):
         assert words in note
     speed = summary["targets"]["speed"]
-    assert speed["mae"] > 5 and (speed["r"], speed["cross_entropy"], speed["outside_bins"]) == (None, None, 5)
+    assert speed["mae"] > 2  # its bins end at 3 m/s, which at twice its frame rate is 6
+    assert (speed["r"], speed["cross_entropy"], speed["outside_bins"]) == (None, None, 5)
     json.dumps(summary, allow_nan=False)
 
 

@@ -239,7 +239,7 @@ def test_the_analyses_take_any_result(scenes, tmp_path, thin, name, backbone):
     np.save(tmp_path / "movie.npy", movie := np.random.default_rng(0).integers(256, size=(150, 16, 16, 3), dtype="u1"))
     shapes = save_features(model, tmp_path / "movie.npy", tmp_path / "features.npz", layers=["layer3"], fps=30)
     assert shapes["layer3"] == (150, model.backbone.widths["layer3"])
-    responses = np.random.default_rng(0).poisson(3, (2, 150, 2))
+    responses = np.random.default_rng(0).poisson(3, (2, 150, 3))
     assert np.isfinite(align(model, Recordings.from_movie(movie, responses, 30), layers=["layer3"]).r).all()
 
 
