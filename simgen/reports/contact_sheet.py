@@ -102,7 +102,7 @@ def _caption(info: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 def _lettered(texts: Sequence[list[tuple[str, str]]], width: int) -> Iterator[np.ndarray]:
     """Captions as pictures of one size."""
-    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), FONT_SIZE)
+    font = ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", FONT_SIZE)
     for lines in texts:
         image = Image.new("RGB", (width, LINE * max(map(len, texts)) + LINE // 2), "white")
         draw = ImageDraw.Draw(image)
