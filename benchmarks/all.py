@@ -20,6 +20,7 @@ with tempfile.TemporaryDirectory() as folder:
     subprocess.run([HERE.parent / ".ci" / "airsim-client", client], check=False)
     benchmarks = [
         ["render.py", *WORLDS, "--clips", "1000", "--compared", "40"],
+        ["costs.py"],
         ["scene.py", "--clips", "8"],
         ["walking.py"],
         ["eyes.py"],

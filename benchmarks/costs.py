@@ -5,6 +5,7 @@ Each kind takes turns with the default, making clips and encoding them as PNG. R
 
 import argparse
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from trajectories.trajectory import Trajectory
 
 KINDS = {
     "Curved and rolling": {"motion.curvature": {"normal": [0, 0.3]}, "motion.roll_rate_deg": {"normal": [0, 20]}},
-    "A Python path": {"motion.path": "examples/orbit.py"},
+    "A Python path": {"motion.path": str(Path(__file__).parents[1] / "examples/orbit.py")},
     "A block of 8 x 3 factors": {
         "factors": {"motion.heading_yaw_deg": list(range(-35, 36, 10)), "motion.yaw_rate_deg": [-30, 0, 30]}
     },
