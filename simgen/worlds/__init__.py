@@ -1,7 +1,6 @@
 """The embedded simulator's worlds, and the kit that they are built from. Axes are x east, y north, z up, in metres.
 
-The ready-made parts are in the modules `materials`, `trees`, `plants`, `street` and `furniture`. They are not imported
-here, since making their textures takes a moment.
+The ready-made parts are in the modules `materials`, `trees`, `plants`, `street` and `furniture`.
 """
 
 from simgen.worlds.mesh import Material, Mesh, Model, Texture, join

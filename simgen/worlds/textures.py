@@ -1,14 +1,15 @@
 """Textures made from noise. As in natural images, they have detail at every scale."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from simgen.worlds.mesh import Texture
 from trajectories.distributions import stream
+from trajectories.errors import InputError, suggest
 
 
 def noise(name: str, side: int, slope: float = 1.0, lowest: float = 1.0, stretch: float = 1.0) -> np.ndarray:
@@ -16,6 +17,7 @@ def noise(name: str, side: int, slope: float = 1.0, lowest: float = 1.0, stretch
 
     `stretch` draws it out along its columns.
     """
+    fft = scipy.fft
     cycles = np.hypot(fft.fftfreq(side, 1 / side)[:, None] * stretch, fft.rfftfreq(side, 1 / side)).astype(np.float32)
     amplitude = cycles**2 / (cycles**2 + lowest**2) ** (1 + slope / 2)
     white = stream(name).standard_normal((*cycles.shape, 2), np.float32).view(np.complex64)[..., 0]
@@ -132,6 +134,19 @@ _RECIPES: dict[str, Callable[[], np.ndarray]] = {
 }
 
 
+class _FromRecipe(Texture):
+    """Its image is made when first used, so a process that only reads a configuration makes none."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        return (np.clip(_RECIPES[self.name](), 0, 1) * 255 + 0.5).astype(np.uint8)
+
+
 @cache
 def texture(name: str) -> Texture:
-    return Texture((np.clip(_RECIPES[name](), 0, 1) * 255 + 0.5).astype(np.uint8))
+    if name not in _RECIPES:
+        raise InputError(f"Unknown texture {name!r}. {suggest(name, _RECIPES)}")
+    return _FromRecipe(name)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from simgen.worlds.scenes.accessors import DRACO, MESHOPT, QUANTISED, Accessors, Json, embedded, file_name
 from simgen.worlds.scenes.parts import Files, Look, Part, Picture, Wrap, check_size
@@ -185,7 +185,7 @@ def _composed(node: Json) -> np.ndarray:
     given = {key: np.array(node[key], float, ndmin=2) for key in ("translation", "rotation", "scale") if key in node}
     matrices = np.tile(np.eye(4), (max(map(len, given.values()), default=1), 1, 1))
     if "rotation" in given and given["rotation"].any():
-        matrices[:, :3, :3] = Rotation.from_quat(given["rotation"]).as_matrix()
+        matrices[:, :3, :3] = scipy.spatial.transform.Rotation.from_quat(given["rotation"]).as_matrix()
     if "scale" in given:
         matrices[:, :3, :3] *= given["scale"][:, None]
     matrices[:, :3, 3] = given.get("translation", 0)

@@ -13,8 +13,7 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.spatial import KDTree
+import scipy
 
 from simgen.worlds.scenes.rays import Batch, Crossings, Grid, cross_lines
 from simgen.worlds.scenes.rooms import MIN_FLOOR, filled_floor, on_furniture
@@ -189,7 +188,7 @@ def _grid(survey: Survey, headroom: float) -> tuple[Grid, np.ndarray]:
     cells = ((things.reshape(-1, 2) - grid.origin[:2]) / cell).round().astype(int)
     empty = np.ones(grid.shape[:2], bool)
     empty[tuple(cells[((cells >= 0) & (cells < empty.shape)).all(axis=1)].T)] = False
-    return grid, (ndimage.distance_transform_edt(empty) * cell <= max(margin, cell)).ravel()
+    return grid, (scipy.ndimage.distance_transform_edt(empty) * cell <= max(margin, cell)).ravel()
 
 
 def _in_solids(hits: Crossings) -> np.ndarray:
@@ -230,15 +229,15 @@ def _regions(cells: np.ndarray, points: np.ndarray, normals: np.ndarray, cell: f
     """Numbers the spots' regions. Neighbours join if, but for the slope of the ground, they are under a step apart."""
     if not len(cells):
         return np.zeros(0, int)
-    pairs = KDTree(np.column_stack([cells, points[:, 2] / (cell + headroom) * 0.7])).query_pairs(
+    pairs = scipy.spatial.KDTree(np.column_stack([cells, points[:, 2] / (cell + headroom) * 0.7])).query_pairs(
         1.3, output_type="ndarray"
     )
     first, second = pairs.T
     slopes, apart = -normals[:, :2] / normals[:, 2:], points[second] - points[first]
     ledge = apart[:, 2] - ((slopes[first] + slopes[second]) * apart[:, :2]).sum(axis=1) / 2
     first, second = pairs[np.abs(ledge) < STEP * headroom + 0.1 * cell].T
-    links = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(len(cells),) * 2)
-    return sparse.csgraph.connected_components(links, directed=False)[1]
+    links = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(len(cells),) * 2)
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
 
 def _walkable(
@@ -264,7 +263,7 @@ def _walkable(
         return main
     others = np.flatnonzero(~main & (sizes[regions] > 0))
     rise = np.zeros(len(points))
-    rise[others] = points[others, 2] - points[main][KDTree(points[main]).query(points[others])[1], 2]
+    rise[others] = points[others, 2] - points[main][scipy.spatial.KDTree(points[main]).query(points[others])[1], 2]
     rises = np.abs(np.bincount(regions, rise)) / counts
     return ((sizes > 0) & ((rises < STEP * headroom) | (indoors & (rises > headroom))))[regions]
 

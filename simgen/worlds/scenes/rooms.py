@@ -1,8 +1,7 @@
 """The floor of a furnished room, which in a scan is rough, has holes, and may be smaller than the bed."""
 
 import numpy as np
-from scipy import ndimage
-from scipy.spatial import KDTree
+import scipy
 
 from simgen.worlds.scenes.rays import Grid
 from simgen.worlds.shapes import grid_triangles
@@ -22,7 +21,7 @@ def on_furniture(points: np.ndarray, cell: float, headroom: float) -> np.ndarray
         np.ravel_multi_index(places.T, places.max(axis=0) + 1), return_inverse=True, return_counts=True
     )
     middles = np.column_stack([np.bincount(block, values) for values in points.T]) / counts[:, None] / headroom
-    pairs = KDTree(middles).query_pairs(WIDEST, p=np.inf, output_type="ndarray")
+    pairs = scipy.spatial.KDTree(middles).query_pairs(WIDEST, p=np.inf, output_type="ndarray")
     mine, other = np.concatenate([pairs, pairs[:, ::-1]]).T
     apart = middles[mine] - middles[other]
     allowed = LOWEST + 0.1 * np.hypot(apart[:, 0], apart[:, 1])
@@ -45,10 +44,10 @@ def filled_floor(points: np.ndarray, grid: Grid, outline: np.ndarray, headroom: 
     met = np.zeros(shape, bool)
     met[tuple(np.round(np.divide(np.divmod(outline, grid.shape[1]), every)).astype(int))] = True
     radius = WIDEST_HOLE * headroom / cell
-    swollen = ndimage.binary_fill_holes(ndimage.distance_transform_edt(~met) <= radius)
-    inside = ndimage.distance_transform_edt(np.pad(swollen, 1))[1:-1, 1:-1] >= radius - 1
+    swollen = scipy.ndimage.binary_fill_holes(scipy.ndimage.distance_transform_edt(~met) <= radius)
+    inside = scipy.ndimage.distance_transform_edt(np.pad(swollen, 1))[1:-1, 1:-1] >= radius - 1
     nodes = grid.origin[:2] + cell * np.indices(shape).transpose(1, 2, 0)
     heights = np.full(shape, np.nan)
-    heights[inside] = points[KDTree(points[:, :2]).query(nodes[inside])[1], 2]
+    heights[inside] = points[scipy.spatial.KDTree(points[:, :2]).query(nodes[inside])[1], 2]
     triangles = grid_triangles(np.dstack([nodes, heights]).swapaxes(0, 1))
     return triangles[np.isfinite(triangles).all(axis=(1, 2))]

@@ -8,6 +8,7 @@ import pytest
 import simgen
 from simgen.run.clip_maker import ClipMaker, Tally
 from simgen.worlds.catalog import BUILT_IN, find_builder, find_world
+from simgen.worlds.materials import paint
 from trajectories.simulator import CLASSES
 
 OUTDOORS = ("neighborhood", "forest", "blocks", "mountains")
@@ -162,3 +163,8 @@ def test_no_default_clip_is_nearly_black_or_blank():
 def test_importing_the_kit_makes_no_textures():
     code = "import sys, simgen.worlds; sys.exit(bool({'simgen.worlds.materials', 'numba', 'scipy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_misspelt_texture_is_refused_at_once():
+    with pytest.raises(simgen.InputError, match="bricks"):
+        paint("wall", "brics", (1, 1, 1), 1)
