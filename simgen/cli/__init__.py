@@ -27,6 +27,14 @@ def main() -> None:
         message, code = _explain(error)
         print(f"Error: {message}", file=sys.stderr)
         sys.exit(code)
+    finally:
+        if not _ran_users_code():  # which may have left a file open, for Python's last search for cycles to flush
+            gc.freeze()  # that search takes up to half a second
+
+
+def _ran_users_code() -> bool:
+    """Whether a user's world or path has been run, or a network may have been."""
+    return any(name == "dorsalnet.custom" or name.startswith("simgen_") for name in list(sys.modules))
 
 
 def _explain(error: Exception) -> tuple[str, int]:

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -26,3 +27,15 @@ def test_help_loads_no_heavy_library():
 
 def test_version(cli):
     assert cli("--version").stdout == f"simgen {VERSION}\n"
+
+
+def test_reading_a_configuration_makes_no_texture_and_loads_no_solver(cli, tmp_path):
+    done = cli("init", tmp_path / "a.toml", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "simgen.worlds.materials" in done.stderr
+    assert not re.search(r"scipy\.(fft|spatial|ndimage|sparse|stats)| numba\b", done.stderr)
+
+
+def test_a_file_that_a_users_world_leaves_open_is_flushed_at_exit(cli, tmp_path):
+    (tmp_path / "mine.py").write_text("log = open('log', 'w')\nlog.write('run')\ndef world(rng): ...")
+    cli("preview", "a.png", "--world", "mine.py", cwd=tmp_path)
+    assert (tmp_path / "log").read_text() == "run"
