@@ -166,12 +166,17 @@ def _read_numeric(value: Any, low: float, high: float) -> Distribution:
     return found
 
 
+def von_mises_density(degrees: np.ndarray, kappa: float) -> np.ndarray:
+    """At angles from the mean, as a share of the density there."""
+    return np.exp(kappa * (np.cos(np.radians(degrees)) - 1))
+
+
 def _share_outside(found: Distribution) -> float:
     mean, spread = found.values
     if found.family == "normal":
         return sum(math.erfc(gap / (spread * math.sqrt(2))) for gap in (mean - found.low, found.high - mean)) / 2
     turns = np.linspace(-180, 180, 3601)
-    density = np.exp(spread * (np.cos(np.radians(turns)) - 1))
+    density = von_mises_density(turns, spread)
     return float(density[(mean + turns < found.low) | (mean + turns > found.high)].sum() / density.sum())
 
 

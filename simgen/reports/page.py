@@ -15,6 +15,7 @@ from typing import Any, ParamSpec
 import jinja2
 import matplotlib.style
 import numpy as np
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -49,7 +50,10 @@ def chart(draw: Callable[P, Figure]) -> Callable[P, str]:
     def embedded(*arguments: P.args, **options: P.kwargs) -> str:
         buffer = io.BytesIO()
         with matplotlib.style.context(_STYLE, after_reset=True):
-            draw(*arguments, **options).savefig(buffer, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
+            figure = draw(*arguments, **options)
+            figure.set_dpi(160)
+            # `savefig` would draw it twice
+            FigureCanvasSVG(figure).print_svg(buffer, metadata={"Date": None, "Creator": None})
         return _uri("svg+xml", buffer)
 
     return embedded

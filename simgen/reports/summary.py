@@ -6,15 +6,17 @@ A manifest's configuration is never validated as a whole, since that would run a
 import math
 from collections import Counter
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from shards.manifest import SPLITS, Manifest
+from simgen.movers.quantiles import quantiles as values_at
 from simgen.reports import captions
 from simgen.reports.motion import distances_along
 from simgen.reports.sample import Entry
-from trajectories.distributions import Distribution
+from trajectories.distributions import Distribution, von_mises_density
 from trajectories.motion import MotionSettings
 
 UNITS = {
@@ -77,14 +79,16 @@ def slopes(sample: list[Entry]) -> np.ndarray:
 
 def quantiles(name: str, distribution: Distribution) -> np.ndarray:
     """Values that stand for a distribution evenly, as they would be labelled."""
-    values = np.array(distribution.values)
-    if distribution.family == "von_mises":  # scipy inverts this one point by point, which takes seconds
+    values, shares = np.array(distribution.values), (np.arange(20_000) + 0.5) / 20_000
+    if distribution.family == "von_mises":
         spread = min(180, 8 * math.degrees(values[1] ** -0.5))
-        grid = values[0] + np.linspace(-spread, spread, 2001)
-        shares = np.cumsum(density := distribution.law.pdf(grid)) - density / 2
-        values = np.interp((np.arange(20_000) + 0.5) / 20_000 * density.sum(), shares, grid)
+        turns = np.linspace(-spread, spread, 2001)
+        density = von_mises_density(turns, values[1])
+        values = np.interp(shares * density.sum(), np.cumsum(density) - density / 2, values[0] + turns)
+    elif distribution.family == "normal":  # without scipy.stats, which takes half a second to import
+        values = np.array([*map(NormalDist(*distribution.values).inv_cdf, shares.tolist())])
     elif distribution.family != "choice":
-        values = distribution.law.ppf((np.arange(20_000) + 0.5) / 20_000)
+        values = values_at(distribution, shares)
     return values - 360 * np.round(values / 360) if name == "heading_yaw" else values
 
 
