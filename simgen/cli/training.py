@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import typer
@@ -77,11 +78,11 @@ def evaluate(
     import_train()
     from shards.dataset import ClipDataset
     from train import evaluation
-    from train.evaluation import plots, report, scores
+    from train.evaluation import report, scores
     from train.evaluation.source import Source
 
     if plot:
-        plots.check_picture(plot)
+        _plots().check_picture(plot)
     if table:
         scores.check_table(table)
     if classes:
@@ -96,7 +97,7 @@ def evaluate(
     if layers and not probe:
         raise InputError("--layer chooses the layers of --linear-probe. Add that, or leave --layer out.")
     if by:
-        plots.check_curves(Source.of(model, ClipDataset(corpus, split)), by)
+        _plots().check_curves(Source.of(model, ClipDataset(corpus, split)), by)
     with progress() as watch:
         if probe:
             from train.linear_probe import linear_probe
@@ -119,11 +120,18 @@ def evaluate(
         print(f"A row for each clip: {table}", file=sys.stderr)
     plot = plot or _default_plot(result, None if probe else Path(model), summary["by"]["keys"] if by else [])
     if plot and by:
-        plots.plot_by(result, plot, *by)
+        _plots().plot_by(result, plot, *by)
         print(f"Error and bias: {plot}", file=sys.stderr)
     elif plot:
-        plots.plot(result, plot)
+        _plots().plot(result, plot)
         print(f"Predicted against true: {plot}", file=sys.stderr)
+
+
+def _plots() -> ModuleType:
+    """Only a run that plots waits for Matplotlib."""
+    from train.evaluation import plots
+
+    return plots
 
 
 def _default_plot(result: Any, model: Path | None, keys: list[str]) -> Path | None:
