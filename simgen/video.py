@@ -114,7 +114,8 @@ def _encode(path: Path, container: str, frames: Iterator[np.ndarray], rate: Frac
         codec = stream.cctx
         codec.width, codec.height, codec.pix_fmt = width + columns, height + rows, "bgr0" if lossless else "yuv420p"
         for number, pixels in enumerate(itertools.chain([first], frames)):
-            frame = av.VideoFrame.from_ndarray(np.pad(pixels, ((0, rows), (0, columns), (0, 0)), "edge"), "rgb24")
+            padded = np.pad(pixels, ((0, rows), (0, columns), (0, 0)), "edge") if rows or columns else pixels
+            frame = av.VideoFrame.from_ndarray(padded, "rgb24")
             if not lossless:
                 frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
             frame.pts, frame.time_base = number, 1 / rate
