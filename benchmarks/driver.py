@@ -1,9 +1,9 @@
 """What a run costs beside rendering: Ray's start, a second worker, and the driver's work for each shard.
 
-python benchmarks/driver.py start              a 100-clip run, in one process and on Ray
-python benchmarks/driver.py workers [CLIPS]    one worker against two, on the default corpus
-python benchmarks/driver.py shards [ACTORS]    the driver's CPU time for each shard, and for each report
-python benchmarks/driver.py size CLIPS         time and memory to make, resume, verify and open a tiny-framed corpus
+python benchmarks/driver.py start                     a 100-clip run, in one process and on Ray
+python benchmarks/driver.py workers [CLIPS]           one worker against two, on the default corpus
+python benchmarks/driver.py shards [ACTORS] [SHARDS]  the driver's CPU time for each shard, and for each report
+python benchmarks/driver.py size CLIPS                time and memory to make, resume, verify and open a blank corpus
 """
 
 import multiprocessing
@@ -24,6 +24,7 @@ from shards.clip import Clip, clip_key, describe
 from simgen.run import pool
 from simgen.run.actor import Actor
 from simgen.run.cluster import local_ray
+from simgen.run.redraw import ConfiguredMaker
 from simgen.run.worker import Worker
 
 TINY = {"camera": {"width": 8, "height": 8, "frames": 2}}
@@ -71,7 +72,7 @@ class BlankActor(Actor):
             return super().work(jobs, 0)
 
 
-def shards(actors=8):
+def shards(actors=8, more=4000):
     def cpu_seconds(count, clips):
         with tempfile.TemporaryDirectory() as out, mock.patch.object(pool, "Actor", BlankActor), local_ray(actors):
             began = time.process_time()
@@ -79,9 +80,9 @@ def shards(actors=8):
             return time.process_time() - began
 
     cpu_seconds(10, 1)  # imports
-    fixed, short, long = cpu_seconds(20, 1), cpu_seconds(4020, 1), cpu_seconds(20, 401)
-    turn = (long - fixed) / 8000
-    shard = (short - fixed) / 4000 - turn  # a shard of one clip also had a report
+    fixed, short, long = cpu_seconds(20, 1), cpu_seconds(20 + more, 1), cpu_seconds(20, 1 + more // 10)
+    turn = (long - fixed) / (20 * (more // 10))
+    shard = (short - fixed) / more - turn  # a shard of one clip also had a report
     spare = 1 - turn * pool.TURNS_A_SECOND
     print(f"{actors} actors: {shard * 1e3:.2f} ms of the driver's CPU a shard, and {turn * 1e3:.2f} ms a report")
     print(
@@ -96,7 +97,11 @@ def measured(function):
 
 
 def make(out, clips):
-    with mock.patch.object(pool, "Actor", CopyingActor), local_ray(2):  # so that the pool runs in this process
+    with (
+        mock.patch.object(pool, "Actor", CopyingActor),
+        mock.patch.object(ConfiguredMaker, "check"),  # a resumed run would draw clips, and find the blank ones unlike
+        local_ray(2),  # so that the pool runs in this process
+    ):
         simgen.generate(out, TINY, clips=clips, workers=2, progress=False)
 
 
