@@ -58,7 +58,7 @@ def with_simgen(port, camera, clips, clock):
     filming = []
     for number, path in enumerate(paths):
         above = np.eye(4)
-        above[:3, 3] = *environment.draw_place(stream(number)), -environment.probe_height
+        above[:3, 3] = *environment.draw_location(stream(number)), -environment.probe_height
         filming += [above, [(DOWNWARD, ImageType.DEPTH_PLANAR)]]
         filming += [call for pose in path for call in (pose @ OPTICAL.T, FILM)]
         filming += [("keep", len(path))] if len(path) else []

@@ -24,11 +24,11 @@ def estimate(frames, lens, span=4):
         if len(here):
             here, found, _ = cv2.calcOpticalFlowPyrLK(before, grey, here, None, winSize=(WINDOW, WINDOW))
             kept = (found.ravel() > 0) & ((here >= 0) & (here < grey.shape[::-1])).all(1)
-            here, history = here[kept], deque((places[kept] for places in history), span + 1)
+            here, history = here[kept], deque((positions[kept] for positions in history), span + 1)
         if len(times) % REFILL == 0 and len(here) < CORNERS:
             new = _corners(grey, here)
             here = np.vstack([here, new])
-            history = deque((np.vstack([places, new * np.nan]) for places in history), span + 1)
+            history = deque((np.vstack([positions, new * np.nan]) for positions in history), span + 1)
         history.append(here)
         times.append(seconds)
         before = grey
@@ -47,7 +47,7 @@ def _calibration(lens, size, shrink):
     matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
     undistort = cv2.fisheye.undistortPoints if lens.projection == "fisheye" else cv2.undistortPoints
     terms = np.array(lens.distortion or [0.0] * 4)
-    return fx * shrink, lambda places: undistort((places[:, None] + 0.5) / shrink - 0.5, matrix, terms).reshape(-1, 2)
+    return fx * shrink, lambda points: undistort((points[:, None] + 0.5) / shrink - 0.5, matrix, terms).reshape(-1, 2)
 
 
 def _corners(grey, known):
@@ -65,7 +65,7 @@ def _fit(first, last, to_plane, focal):
         if essential is not None:
             *rotations, shift = cv2.decomposeEssentialMat(essential[:3])
             rotation, shift = max(rotations, key=np.trace), shift.ravel()  # the other is half a turn away
-            a, b = (np.c_[places, np.ones(len(places))][inliers.ravel() > 0] for places in (first, last))
+            a, b = (np.c_[positions, np.ones(len(positions))][inliers.ravel() > 0] for positions in (first, last))
             in_front = -(np.cross(b, a @ rotation.T) * np.cross(b, shift)).sum()
             turn = cv2.Rodrigues(rotation.T)[0].ravel()
             return turn, cv2.Rodrigues(turn / 2)[0] @ -shift * np.copysign(1, in_front)

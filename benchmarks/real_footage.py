@@ -6,6 +6,7 @@ DATA holds `footage/tum_fr1_rpy`, `footage/hololens` and `reference/dorsalnet-pu
 """
 
 import argparse
+import copy
 import itertools
 import logging
 import time
@@ -24,11 +25,11 @@ from dorsalnet.analyses.self_motion import estimate_video
 from dorsalnet.analyses.video import Frame, open_video
 from dorsalnet.weights import TRAINED
 from simgen.cli.allocator import keep_freed_memory
-from train.evaluation.report import table
 from trajectories.labels import OMEGA, measure_labels
 from trajectories.paths.straight import heading_vector
 from trajectories.recordings import read_recording
 from trajectories.rotations import wrapped
+from trajectories.tables import table
 from trajectories.trajectory import Trajectory
 
 TUM = Lens(intrinsics=(258.6, 258.6, 159.05, 127.4), distortion=(0.2624, -0.9531, -0.0054, 0.0026, 1.1633))
@@ -55,6 +56,26 @@ def on_footage(estimator, path, lens, fps, stretches, span):
             rows.append(row)
             labels.append(measure_labels(stretch.at(ends)))
     return {name: column[rows] for name, column in columns.items()}, _columns(labels)
+
+
+def recordings(data):
+    """For each recording, the steps that its labels span, and a function from an estimator to estimates and labels."""
+    tum, hololens = data / "footage/tum_fr1_rpy", data / "footage/hololens"
+    with open_video(hololens / "images", 5) as video:
+        times = np.array([frame.seconds for frame in video.frames])
+    walk = [Trajectory(times, np.loadtxt(hololens / "poses.txt").reshape(-1, 4, 4))]
+    turning = read_recording(tum / "groundtruth.txt")
+    return {
+        "tum_fr1_rpy": (4, lambda one: on_footage(one, tum / "rgb", TUM, None, turning, 4)),
+        "hololens": (2, lambda one: on_footage(one, hololens / "images", HOLOLENS, 5, walk, 2)),
+    }
+
+
+def layers_alone(model):
+    """A model with the head "camera" whose rotation is that of its layers' flow, before any tracking."""
+    model = copy.deepcopy(model)
+    model.head.motion.register_forward_hook(lambda _, given, motion: motion._replace(omega=given[2]))
+    return model
 
 
 def on_clips(estimator, clips, lens):
@@ -123,24 +144,23 @@ def main():
     keep_freed_memory()  # as the command does
 
     names = options.models or [*TRAINED, str(options.data / "reference/dorsalnet-published.pt")]
-    models = {Path(name).name: partial(estimate_video, dorsalnet.load(name)) for name in names}
+    loaded = {Path(name).name: dorsalnet.load(name) for name in names}
+    alone = {
+        f"{name}, its layers alone": layers_alone(one) for name, one in loaded.items() if one.spec.head == "camera"
+    }
 
-    def estimators(span):
-        return {PEER: partial(five_point.estimate, span=span)} | models
+    def estimators(span, models=loaded):
+        networks = {name: partial(estimate_video, model) for name, model in models.items()}
+        return {PEER: partial(five_point.estimate, span=span)} | networks
 
-    tum, hololens = options.data / "footage/tum_fr1_rpy", options.data / "footage/hololens"
-    stretches = read_recording(tum / "groundtruth.txt")
-    report("tum_fr1_rpy", estimators(4), lambda one: on_footage(one, tum / "rgb", TUM, None, stretches, 4), False)
-    with open_video(hololens / "images", 5) as video:
-        times = np.array([frame.seconds for frame in video.frames])
-    walk = [Trajectory(times, np.loadtxt(hololens / "poses.txt").reshape(-1, 4, 4))]
-    report("hololens", estimators(2), lambda one: on_footage(one, hololens / "images", HOLOLENS, 5, walk, 2))
+    for title, (span, score) in recordings(options.data).items():
+        report(title, estimators(span, loaded | alone), score, heading=title == "hololens")
     for title, lens in SIMULATED.items() if options.clips else ():
         camera = {"width": 320, "height": 240, "fov_deg": lens.fov_deg, "projection": lens.projection}
         overrides = {"camera": camera, "splits": {"val": 0, "test": 1}}
         config = simgen.load_config(clips=options.clips, seed=2027, world="mountains", overrides=overrides)
         report(title, estimators(8), partial(on_clips, clips=list(simgen.clips(config, "test")), lens=lens))
-    speed(estimators(4), tum / "rgb")
+    speed(estimators(4), options.data / "footage/tum_fr1_rpy/rgb")
 
 
 if __name__ == "__main__":

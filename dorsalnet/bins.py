@@ -76,12 +76,12 @@ class Bins(BaseModel, frozen=True, allow_inf_nan=False):
 
     def holds(self, values: Tensor) -> Tensor:
         """Which values have a bin."""
-        place = self._places(values).floor() - self.first
-        return (place >= 0) & (place < COUNT) | self.whole_circle
+        position = self._positions(values).floor() - self.first
+        return (position >= 0) & (position < COUNT) | self.whole_circle
 
     def index(self, values: Tensor) -> Tensor:
         """Each value's bin, or -1 if it has none."""
-        return torch.where(self.holds(values), self._places(values).floor().long() % COUNT, -1)
+        return torch.where(self.holds(values), self._positions(values).floor().long() % COUNT, -1)
 
     def soft(self, values: Tensor, sd: float) -> Tensor:
         """Each value as a distribution over the bins (B, 72): its own bin, or a Gaussian with an SD in bins."""
@@ -89,6 +89,14 @@ class Bins(BaseModel, frozen=True, allow_inf_nan=False):
             return (self.index(values)[:, None] == torch.arange(COUNT, device=values.device)).float()
         gap = self.centres(values.device) - values[:, None]
         return (-0.5 * ((turned_near(gap) if self.circular else gap) / (sd * self.width)) ** 2).softmax(1)
+
+    def laplace(self, centres: Tensor, margins: Tensor) -> Tensor:
+        """Logits (B, 72) of the Laplace distributions whose 90% intervals reach `margins` (B,) to either side."""
+        gaps, scale = self.centres(centres.device) - centres[:, None], margins[:, None] / -math.log(1 - COVERAGE)
+        distance, half = (turned_near(gaps) if self.circular else gaps).abs() / scale, self.width / 2 / scale
+        beside = half - distance + (-(-2 * half).expm1() / 2).log()
+        around = (-((distance - half).clamp(max=0).expm1() + (-distance - half).expm1()) / 2).log()
+        return torch.where(distance > half, beside, around)
 
     def centres(self, device: torch.device | None = None) -> Tensor:
         return ((torch.arange(COUNT, device=device) - self.first) % COUNT + self.first + 0.5) * self.width
@@ -114,7 +122,7 @@ class Bins(BaseModel, frozen=True, allow_inf_nan=False):
             ends.append(mean + (gaps.gather(1, at) + (0.5 - beyond) * self.width)[:, 0])
         return ends[0], ends[1]
 
-    def _places(self, values: Tensor) -> Tensor:
+    def _positions(self, values: Tensor) -> Tensor:
         """Values in units of a bin's width."""
         if self.circular and not self.whole_circle:
             values = turned_near(values, (self.first + COUNT / 2) * self.width)

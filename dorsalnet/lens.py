@@ -87,9 +87,9 @@ class Lens(Checked, frozen=True):
                 square = u * u + v * v
                 x = x + 2 * p1 * u * v + p2 * (square + 2 * u * u) + square * (s1 + s2 * square)
                 y = y + 2 * p2 * u * v + p1 * (square + 2 * v * v) + square * (s3 + s4 * square)
-        places = np.stack([fx * x + cx, fy * y + cy], -1)
-        inside = ((places >= -0.5) & (places <= [width - 0.5, height - 0.5])).all(-1, keepdims=True)
-        return np.where(inside, places, np.nan)
+        positions = np.stack([fx * x + cx, fy * y + cy], -1)
+        inside = ((positions >= -0.5) & (positions <= [width - 0.5, height - 0.5])).all(-1, keepdims=True)
+        return np.where(inside, positions, np.nan)
 
     def _terms(self) -> np.ndarray:
         return np.pad(self.distortion, (0, 12 - len(self.distortion)))

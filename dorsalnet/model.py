@@ -11,10 +11,12 @@ import torch
 from pydantic import AfterValidator, Field, field_validator, model_validator
 from torch import Tensor, nn
 
-from dorsalnet import camera_head, colour, pyramid
+from dorsalnet import colour
 from dorsalnet.backbone import Backbone
 from dorsalnet.bins import TARGETS, Bins
-from dorsalnet.camera_head import CameraHead
+from dorsalnet.camera import contrast
+from dorsalnet.camera.head import TARGETS as CAMERA_TARGETS
+from dorsalnet.camera.head import CameraHead
 from dorsalnet.centre import along, centre, middle_frames
 from dorsalnet.changes import hooked, unchanged
 from dorsalnet.custom import CustomBackbone, is_custom, submodule
@@ -91,7 +93,7 @@ class Spec(Checked, frozen=True):
 
     @model_validator(mode="after")
     def _check_camera_head(self) -> Self:
-        needed = "dorsalnet", "contrast", camera_head.TARGETS, pyramid.WIDTH, pyramid.HEIGHT
+        needed = "dorsalnet", "contrast", CAMERA_TARGETS, contrast.WIDTH, contrast.HEIGHT
         if self.head == "camera" and (self.backbone, self.colour, (*self.bins,), self.width, self.height) != needed:
             raise ValueError(f"the head 'camera' needs backbone, colour, bins, width and height to be {needed}")
         if self.colour == "contrast" and (self.projection != "pinhole" or len(self.eyes) > 1):
@@ -99,11 +101,6 @@ class Spec(Checked, frozen=True):
         if (self.head == "camera") != bool(self.fov_range_deg):
             raise ValueError("fov_range_deg and the head 'camera' need each other")
         return self
-
-    @property
-    def fill(self) -> int:
-        """The grey level to give pixels that a narrower lens does not see."""
-        return min(max(round(self.mean), 0), 255)
 
     @property
     def channels(self) -> int:
@@ -154,16 +151,10 @@ class Model(nn.Module):
         self.eval()
 
     def for_lens(self, fov_deg: float) -> Self:
-        """The model whose `fov_deg` is nearest to a lens's. It shares these weights.
-
-        That is this very model, unless it has a range of lenses.
-        """
-        if not self.spec.fov_range_deg:
-            return self
-        if not 0 < fov_deg <= 360:
-            raise InputError(f"A field of view is above 0 and at most 360 degrees, not {fov_deg}.")
-        model, (low, high) = copy.copy(self), self.spec.fov_range_deg
-        model.fov_deg = float(min(max(fov_deg, low), high))
+        """This model for clips with another field of view, within `spec.fov_range_deg`. It shares these weights."""
+        self._check_lenses(fov_deg, fov_deg)
+        model = copy.copy(self)
+        model.fov_deg = float(fov_deg)
         model.spec = self.spec.model_copy(update={"fov_deg": model.fov_deg})
         return model
 
@@ -187,7 +178,7 @@ class Model(nn.Module):
             if arguments is not None:
                 clips = arguments[0] if isinstance(arguments, tuple) else arguments
         clips = self._checked(clips)
-        grey = clips.stride(-1) == 0 and not clips.requires_grad and self.spec.colour == "rgb"
+        grey = _is_grey(clips) and self.spec.colour == "rgb"
         if grey and isinstance(self.backbone, DorsalNet) and unchanged(self.backbone):
             clips = clips[..., :1]  # one channel is quicker
         return self.backbone(self.normalise(clips), names)
@@ -201,9 +192,9 @@ class Model(nn.Module):
             raise InputError(
                 "These weights have no head, so they predict nothing. Use their layers, or a linear probe."
             )
-        if self.spec.head == "camera":
-            layer = self.read(self._pyramid(self.middle(self._checked(clips))), whole=True)
-            return self.head(layer, self._lenses(layer) if fov_deg is None else fov_deg.to(layer.device))
+        if isinstance(self.head, CameraHead):
+            grey = self._grey(self.middle(self._checked(clips)))
+            return self.head(*self.camera_inputs(grey), self._lenses(grey, fov_deg))
         if fov_deg is not None:
             raise InputError(f"This model knows one lens, of {self.fov_deg:g} degrees, so it takes no fov_deg.")
         return self.head(self.last_layer(clips))
@@ -218,6 +209,16 @@ class Model(nn.Module):
             return centre(self.backbone, x, whole=whole)
         layer = [*self.backbone(x).values()][-1]
         return layer[:, :, layer.shape[2] // 2]
+
+    def camera_inputs(self, grey: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """What the head "camera" reads of grey clips (B, T, H, W): the last layer, and contrast at two sizes."""
+        if grey.shape[1] < DorsalNet.reach:
+            raise InputError(
+                f"This model reads {DorsalNet.reach} frames at once, and these clips have {grey.shape[1]}."
+            )
+        halves = contrast.contrast(grey, 2)
+        layer = self.read(halves[:, None].expand(-1, 1 if unchanged(self.backbone) else 3, -1, -1, -1), whole=True)
+        return layer, middle_frames(halves), contrast.contrast(middle_frames(grey))
 
     def pooled(self, clips: Clips) -> Tensor:
         """The mean of `last_layer` (B, C)."""
@@ -234,7 +235,10 @@ class Model(nn.Module):
         return middle_frames(clips, self.backbone.reach) if unchanged(self.backbone) else clips
 
     def predict(self, clips: Clips) -> dict[str, Tensor]:
-        """Each target's estimate (B,), in rad, rad/s and m/s. It has gradients if the clips require them."""
+        """Each target's estimate (B,), in rad, rad/s and m/s. It has gradients if the clips require them.
+
+        The clips are taken to have the model's `fov_deg` and `fps`. For others, see `for_lens` and `simgen.predict`.
+        """
         with torch.set_grad_enabled(torch.is_grad_enabled() and isinstance(clips, Tensor) and clips.requires_grad):
             return self.decode(self(clips))
 
@@ -256,8 +260,11 @@ class Model(nn.Module):
             clip = clip[:, (unread + 1) // 2 : clip.shape[1] - unread // 2]
             if self.spec.head != "camera":
                 return self.intervals(self.head(along(net, self.normalise(clip), whole=False)))
-            layer = along(net, self._pyramid(clip), whole=True)
-            return self.intervals(self.head(layer, self._lenses(layer)))
+            grey = self._grey(clip)
+            halves, full = (contrast.contrast(grey, stride) for stride in (2, 1))
+            layer = along(net, halves[:, None], whole=True)
+            halves, full = (one[0].unfold(0, DorsalNet.reach, 1).movedim(3, 1) for one in (halves, full))
+            return self.intervals(self.head(layer, halves, full, self._lenses(layer)))
         windows = clip[0].unfold(0, self.frames, 1).movedim(4, 1)
         return self.intervals(torch.cat([self(some) for some in windows.split(WINDOWS_AT_ONCE)]))
 
@@ -276,7 +283,10 @@ class Model(nn.Module):
 
     def logits(self, outputs: Tensor) -> Tensor:
         """What calling the model gave, as logits (B, 72, targets) whatever the head."""
-        return camera_head.as_logits(outputs, self.spec.bins) if self.spec.head == "camera" else outputs
+        if self.spec.head != "camera":
+            return outputs
+        columns = zip(self.spec.bins.values(), outputs.permute(2, 1, 0), strict=True)
+        return torch.stack([bins.laplace(*column) for bins, column in columns], 2)
 
     def decode(self, logits: Tensor) -> dict[str, Tensor]:
         """Each target's estimate from what calling the model gave: of logits, the mean of their distribution."""
@@ -295,7 +305,8 @@ class Model(nn.Module):
         """The backbone's input (B, channels, T, H, W), on its device."""
         x = self._as_floats(clips)
         if self.spec.colour == "contrast":
-            return pyramid.contrast(pyramid.grey(x))[..., None].repeat(1, 1, 1, 1, 3).permute(0, 4, 1, 2, 3)
+            halves = contrast.contrast(contrast.grey(x), 2)
+            return halves[..., None].repeat(1, 1, 1, 1, 3).permute(0, 4, 1, 2, 3)
         if self.spec.colour == "lightness":
             x = (colour.lightness(x.unflatten(4, (-1, 3))) - 50).repeat_interleave(3, 4).mul_(2.55)
         elif self.spec.colour == "sobel":
@@ -309,12 +320,28 @@ class Model(nn.Module):
         clips = clips.to(weight.dtype) if clips.dtype == torch.float64 else clips  # which MPS does not have
         return clips.to(weight.device).to(weight.dtype, copy=True)
 
-    def _pyramid(self, clips: Tensor) -> Tensor:
-        x = pyramid.pyramid(pyramid.grey(self._as_floats(clips)))
-        return x if unchanged(self.backbone) else x.expand(-1, 3, -1, -1, -1)
+    def _grey(self, clips: Tensor) -> Tensor:
+        if _is_grey(clips):
+            return contrast.at_size(self._as_floats(clips[..., 0]))
+        return contrast.at_size(contrast.grey(self._as_floats(clips)))
 
-    def _lenses(self, layer: Tensor) -> Tensor:
-        return torch.full((len(layer),), self.fov_deg, device=layer.device)
+    def _lenses(self, clips: Tensor, fov_deg: Tensor | None = None) -> Tensor:
+        if fov_deg is None:
+            return torch.full(clips.shape[:1], self.fov_deg, device=clips.device)
+        if not isinstance(fov_deg, Tensor) or fov_deg.shape != clips.shape[:1]:
+            raise InputError("fov_deg is a tensor with a number for each clip. For one lens, use `for_lens`.")
+        if not torch.compiler.is_compiling():
+            self._check_lenses(fov_deg.min().item(), fov_deg.max().item())
+        return fov_deg.to(clips.device)
+
+    def _check_lenses(self, least: float, most: float) -> None:
+        low, high = self.spec.fov_range_deg or (self.fov_deg, self.fov_deg)
+        if not low - 1e-3 <= least <= most <= high + 1e-3:
+            known = f"{low:g}" if low == high else f"{low:g} to {high:g}"
+            raise InputError(
+                f"This model knows lenses of {known} degrees, not of {least if least < low else most:g}. "
+                "`simgen.predict` brings video from any lens to a model's."
+            )
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         """A state dict carries the `Spec` in its metadata, since the weights do not say what the logits mean."""
@@ -348,6 +375,11 @@ class Model(nn.Module):
         if not unread and clips.is_floating_point() and 0 < clips.max() <= 1:
             warnings.warn("These clips are all but black. Pixels run from 0 to 255, also as floats.", stacklevel=3)
         return clips
+
+
+def _is_grey(clips: Tensor) -> bool:
+    """Whether one channel is expanded to stand for all, and can be read in their stead."""
+    return clips.stride(-1) == 0 and not clips.requires_grad
 
 
 def lesion(model: Network, layer: str, channels: Iterable[int] | int | None = None) -> Network:

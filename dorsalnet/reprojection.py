@@ -66,7 +66,7 @@ class View:
 
 class _Sampling(NamedTuple):
     halvings: int  # of the frame, before it is sampled
-    places: Map  # in the halved frame, of a square of samples for each pixel of `box`
+    positions: Map  # in the halved frame, of a square of samples for each pixel of `box`
     box: tuple[slice, slice]  # the rows and columns of the view in which the lens sees anything
     nearest: Map | None  # for each pixel of the view, the position in `box` to copy, if there is no fill
 
@@ -77,27 +77,26 @@ def reproject(frame: np.ndarray, lens: Lens, view: View, aspect: float = 1.0) ->
     Each pixel is the mean over its whole area, as on a sensor, so that fine texture does not alias into false motion.
     `aspect` is the width of the frame's pixels over their height.
     """
-    halvings, places, (rows, columns), nearest = _sampling(lens, view, frame.shape[:2], aspect)
+    halvings, positions, (rows, columns), nearest = _sampling(lens, view, frame.shape[:2], aspect)
     frame = np.ascontiguousarray(frame, np.uint8 if frame.dtype == np.uint8 else np.float32)
     for _ in range(halvings):  # several times as fast as one larger step
         height, width = frame.shape[0] // 2, frame.shape[1] // 2
         frame = cv2.resize(frame[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
-    samples = cv2.remap(frame.astype(np.float32), *places, cv2.INTER_LINEAR, borderValue=(view.fill or 0,) * 3)
+    samples = cv2.remap(frame.astype(np.float32), *positions, cv2.INTER_LINEAR, borderValue=(view.fill or 0,) * 3)
     part = cv2.resize(samples, (columns.stop - columns.start, rows.stop - rows.start), interpolation=cv2.INTER_AREA)
-    part = part if part.ndim == 3 else cv2.cvtColor(part, cv2.COLOR_GRAY2RGB)
     if nearest:
         pixels = cv2.remap(part, *nearest, cv2.INTER_NEAREST)
     else:
-        pixels = np.full((view.height, view.width, 3), view.fill, np.float32)
+        pixels = np.full((view.height, view.width, *part.shape[2:]), view.fill, np.float32)
         pixels[rows, columns] = part
     if view.projection == "fisheye":
         pixels[view.blank()] = 0
-    return pixels
+    return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
 
 
 def seen(lens: Lens, view: View, size: tuple[int, int], aspect: float = 1.0) -> np.ndarray:
     """Which pixels of the view (height, width) have their centres in a frame of some height and width."""
-    return np.isfinite(_places(lens, view, size, aspect, np.arange(view.width), np.arange(view.height))[..., 0])
+    return np.isfinite(_positions(lens, view, size, aspect, np.arange(view.width), np.arange(view.height))[..., 0])
 
 
 def widest_view(lens: Lens, size: tuple[int, int], aspect: float, shape: tuple[int, int], max_fov_deg: float) -> View:
@@ -111,7 +110,7 @@ def widest_view(lens: Lens, size: tuple[int, int], aspect: float, shape: tuple[i
     return View(*shape, low)
 
 
-def _places(
+def _positions(
     lens: Lens, view: View, size: tuple[int, int], aspect: float, columns: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
     return lens.project(view.rays(columns, rows[:, None]), size, aspect)
@@ -119,7 +118,7 @@ def _places(
 
 @lru_cache(8)
 def _sampling(lens: Lens, view: View, size: tuple[int, int], aspect: float) -> _Sampling:
-    centres = _places(lens, view, size, aspect, np.arange(view.width), np.arange(view.height))
+    centres = _positions(lens, view, size, aspect, np.arange(view.width), np.arange(view.height))
     rows, columns = (np.flatnonzero(np.isfinite(centres[..., 0]).any(axis)) for axis in (1, 0))
     if min(len(rows), len(columns)) < min(MIN_SEEN, view.height, view.width):
         raise InputError(
@@ -136,15 +135,15 @@ def _sampling(lens: Lens, view: View, size: tuple[int, int], aspect: float) -> _
         slice(max(columns[0] - 1, 0), min(columns[-1] + 2, view.width)),
     )
     down, across = ((np.arange(side.start * samples, side.stop * samples) + 0.5) / samples - 0.5 for side in box)
-    places = (_places(lens, view, size, aspect, across, down) + 0.5) / 2**halvings - 0.5
-    places = places.clip(0, [(size[1] >> halvings) - 1, (size[0] >> halvings) - 1])
+    positions = (_positions(lens, view, size, aspect, across, down) + 0.5) / 2**halvings - 0.5
+    positions = positions.clip(0, [(size[1] >> halvings) - 1, (size[0] >> halvings) - 1])
     nearest = None
     if view.fill is None:
         partial = np.ones((view.height, view.width), bool)
-        partial[box] = np.isnan(places[..., 0]).reshape(-1, samples, len(across) // samples, samples).any((1, 3))
+        partial[box] = np.isnan(positions[..., 0]).reshape(-1, samples, len(across) // samples, samples).any((1, 3))
         row, column = distance_transform_edt(partial, return_distances=False, return_indices=True)
         nearest = _map(column - box[1].start, row - box[0].start)
-    return _Sampling(halvings, _map(*np.moveaxis(np.nan_to_num(places, nan=-2), -1, 0)), box, nearest)
+    return _Sampling(halvings, _map(*np.moveaxis(np.nan_to_num(positions, nan=-2), -1, 0)), box, nearest)
 
 
 def _map(columns: np.ndarray, rows: np.ndarray) -> Map:

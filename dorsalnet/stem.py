@@ -63,7 +63,7 @@ class _Stem(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         weight, gain, mean, variance, count, *kept = ctx.saved_tensors
-        clips, images, pooled, places = (kept[start::4] for start in range(4))
+        clips, images, pooled, indices = (kept[start::4] for start in range(4))
         gradients = gradient.contiguous(memory_format=torch.channels_last).split([len(one) for one in pooled])
         statistics = gain, mean, variance, None, None, False, ctx.eps, [True] * 3
         found = [aten.native_batch_norm_backward(*pair, *statistics) for pair in zip(gradients, pooled, strict=True)]
@@ -72,7 +72,7 @@ class _Stem(torch.autograd.Function):
 
         share = -gain * (variance + ctx.eps).rsqrt() / count
         of_weight = torch.zeros_like(weight, dtype=gain.dtype)
-        for inputs, outputs, of_maxima, maxima in zip(clips, images, of_pooled, places, strict=True):
+        for inputs, outputs, of_maxima, maxima in zip(clips, images, of_pooled, indices, strict=True):
             # Every output has a gradient through the batch's mean and variance, and the maxima have their own too.
             of_outputs = F.batch_norm(outputs, mean, variance, share * of_gain, share * of_bias, eps=ctx.eps)
             _by_position(of_outputs).scatter_add_(1, _by_position(maxima), _by_position(of_maxima))

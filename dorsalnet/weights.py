@@ -16,7 +16,7 @@ from trajectories.errors import InputError
 from trajectories.files import rename
 
 BEST = "best.safetensors"  # in a run's folder
-TRAINED = ("dorsalnet", "dorsalnet-spatial")  # in the folder `trained`
+TRAINED = ("dorsalnet", "dorsalnet-spatial", "dorsalnet-camera")  # in the folder `trained`
 AUTHORS_NAMES = {  # applied in order
     r"^(module\.)?(subnet\.)?": "",
     r"^s1\.conv1": "backbone.conv",
@@ -44,7 +44,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str], backbone: str | None = None) -> Model:
-    """Open "dorsalnet", "dorsalnet-spatial", a run's best weights, a file that `save` wrote, or the authors' `.pt`.
+    """Open a shipped model by its name, a run's best weights, a file that `save` wrote, or the authors' `.pt`.
 
     The model is on the CPU, in evaluation mode and frozen. Weights of a user's own network need its code, which is
     run only if the user has named it: now, as `backbone="FILE.py:FUNCTION"`, or earlier on this machine.
@@ -80,7 +80,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Spec, dict[str, Tensor]]:
         file /= BEST
     if not file.is_file():
         raise InputError(
-            f"There are no weights at {file}. Give a run's folder, a weights file, {' or '.join(TRAINED)}."
+            f"There are no weights at {file}. Give a run's folder, a weights file, or one of {', '.join(TRAINED)}."
         )
     return _read_ours(file) if file.suffix.lower() == ".safetensors" else _read_state_dict(file)
 

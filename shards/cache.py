@@ -11,7 +11,7 @@ import psutil
 import torch
 
 from shards.dataset import Batch
-from shards.images import Dataset
+from shards.splits import Dataset
 
 CACHE_SHARE = 0.6  # of the memory that would be free without any cache
 
@@ -27,9 +27,9 @@ class DecodedCache:
     @classmethod
     def where_it_fits(cls, dataset: Dataset, device: torch.device) -> Self | None:
         """A cache for a whole split on the GPU that it is read on, or else in the machine's memory, or else none."""
-        for place in [device] * (device.type == "cuda") + [torch.device("cpu")]:
-            if _decoded_bytes(dataset) < cls.room(place):
-                return cls(dataset, place)
+        for holder in [device] * (device.type == "cuda") + [torch.device("cpu")]:
+            if _decoded_bytes(dataset) < cls.room(holder):
+                return cls(dataset, holder)
         return None
 
     @classmethod

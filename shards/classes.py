@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from shards.dataset import ClipDataset
-from shards.images import Dataset, ImageDataset
+from shards.images import ImageDataset
+from shards.splits import Dataset
 from trajectories.camera import ALL_EYES
 from trajectories.errors import InputError
 from trajectories.simulator import OUTSIDE

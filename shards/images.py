@@ -4,7 +4,7 @@ import hashlib
 import io
 import re
 import tarfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import IO, Any, NamedTuple, cast
 
 import cv2
@@ -12,10 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shards.dataset import ClipDataset, Corpora, locations
 from shards.manifest import MANIFEST, parse_split
 from shards.store import Location, Store
-from trajectories.camera import ALL_EYES, Camera
+from trajectories.camera import Camera
 from trajectories.errors import InputError
 
 IMAGE_FIELDS = ("jpg", "jpeg", "png", "webp")
@@ -47,7 +46,7 @@ class ImageDataset:
             raise InputError(f"{self.store} has no {self.split} images. Name their tars like {self.split}-000000.tar.")
         self.keys = np.array([key.encode(errors="replace") for key, _ in found])
         table = np.array([numbers for _, numbers in found])
-        self._places, self.classes = table[:, :3], torch.tensor(table[:, 3])  # tar, offset and size; then the class
+        self._extents, self.classes = table[:, :3], torch.tensor(table[:, 3])  # tar, offset and size; then the class
         self.labels: dict[str, Tensor] = {}
         """Images have no motion."""
         self.entries: dict[str, Tensor | np.ndarray] = {}
@@ -57,7 +56,7 @@ class ImageDataset:
         self.arrays: dict[str, tuple[tuple[int, ...], torch.dtype]] = {"rgb": ((1, size, size, 3), torch.uint8)}
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._extents)
 
     def read(self, index: int) -> dict[str, np.ndarray]:
         """Decode one image. Threads may call this at once."""
@@ -70,91 +69,17 @@ class ImageDataset:
 
     def identity(self) -> dict[str, Any]:
         """A digest of the images' keys, sizes and classes. Their pixels are not read."""
-        parts = self.keys, self._places, self.classes.numpy()
+        parts = self.keys, self._extents, self.classes.numpy()
         return {"sha256": hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest(), "clips": len(self)}
 
     def _decode(self, index: int) -> np.ndarray:
-        number, offset, size = self._places[index].tolist()
+        number, offset, size = self._extents[index].tolist()
         store, name = self._tars[number]
         data = store.read(name, offset, size)
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB) if data else None
         if image is None:
             raise InputError(f"{self.keys[index].decode()!r} in {name} in {store} is not an image. Replace it.")
         return image
-
-
-Dataset = ClipDataset | ImageDataset
-
-
-def open_split(
-    corpus: Corpora,
-    split: str,
-    outputs: Iterable[str] = (),
-    image_size: int | None = None,
-    eye: str | None = None,
-    model_eyes: Sequence[str] | None = None,
-) -> Dataset:
-    """A split of one or more of our corpora, or of a folder of image tars. Eyes are as for `open_clips`."""
-    outputs = list(outputs)
-    if not (store := _images(corpus)):
-        return _for_network(corpus, split, outputs, eye, model_eyes)
-    if outputs:
-        raise InputError(
-            f"{store} holds images, which have no {outputs[0]}. "
-            f"Generate a corpus with --set 'outputs=[\"{outputs[0]}\"]'."
-        )
-    if eye is not None:
-        raise InputError(f"{store} holds images, so there is no eye {eye!r} to choose. Leave it out.")
-    return ImageDataset(store.location, split, image_size)
-
-
-def open_clips(
-    corpus: Corpora, split: str, eye: str | None = None, model_eyes: Sequence[str] | None = None
-) -> ClipDataset:
-    """A split whose motion is to be scored, with one `rgb` for a network: that of `eye`, or of all as channels.
-
-    `model_eyes` are those that the network was trained on. Without `eye`, they are taken if the corpus has them.
-    """
-    if store := _images(corpus):
-        raise InputError(f"{store} has no {MANIFEST}, so no motion to score. For image tars, use --classes.")
-    return _for_network(corpus, split, [], eye, model_eyes)
-
-
-def _for_network(
-    corpus: Corpora, split: str, outputs: list[str], eye: str | None, model_eyes: Sequence[str] | None
-) -> ClipDataset:
-    dataset, own = ClipDataset(corpus, split, outputs, eye), tuple(model_eyes or ())
-    if eye is None and (names := dataset.camera.eye_names):
-        if len(names) == 1 or (len(own) == 1 and own[0] in names):
-            eye = names[0] if len(names) == 1 else own[0]
-        elif len(own) > 1:
-            eye = ALL_EYES
-        else:
-            option = "--set eye=" if model_eyes is None else "--eye "
-            raise InputError(
-                f"{dataset.store} has the eyes {', '.join(names)}. Choose one, as with {option}{names[0]}"
-                + (f", or all of them as channels with {option}{ALL_EYES}." if model_eyes is None else ".")
-            )
-        dataset = ClipDataset(corpus, split, outputs, eye)
-    shown = dataset.camera.eye_names
-    if model_eyes is not None and max(len(own), len(shown)) > 1 and shown != own:
-        raise InputError(
-            f"This model sees through {_in_words(own)}, and would be shown {_in_words(shown)} of {dataset.store}."
-        )
-    return dataset
-
-
-def _in_words(eyes: Sequence[str]) -> str:
-    return f"the eyes {', '.join(eyes)}" if len(eyes) > 1 else "one eye"
-
-
-def _images(corpus: Corpora) -> Store | None:
-    """The folder of image tars that is named, if one is."""
-    stores = list(map(Store, locations(corpus)))
-    found = next((store for store in stores if MANIFEST not in store.sizes() and find_tars(store)), None)
-    if found and len(stores) > 1:
-        raise InputError(f"{found} holds images, which cannot be read together with other corpora. Name it alone.")
-    return found
 
 
 def find_tars(store: Store) -> dict[str, list[Tar]]:
@@ -203,7 +128,7 @@ def _index(tar: Tar) -> Iterator[tuple[str, tuple[int, int, int]]]:
         )
     if orphans := classes.keys() - images.keys():
         raise InputError(f"{min(orphans)!r} in {tar.name} in {tar.store} has a class but no jpg, png or webp image.")
-    return ((key, (*place, classes.get(key, UNLABELLED))) for key, place in images.items())
+    return ((key, (*extent, classes.get(key, UNLABELLED))) for key, extent in images.items())
 
 
 def _block(file: IO[bytes], offset: int) -> bytes:

@@ -37,7 +37,7 @@ def clip_pipeline(
 
 
 def _samples(reader: ClipReader, names: list[str], shards: Iterable[dict[str, str]]) -> Iterator[dict[str, Any]]:
-    places = {shard.name: at for at, shard in enumerate(reader.shards)}
+    indices = {shard.name: at for at, shard in enumerate(reader.shards)}
     for shard in shards:
-        for clip in reader.read_through(places[shard["url"]], names):
+        for clip in reader.read_through(indices[shard["url"]], names):
             yield {"__key__": clip.key, "__url__": f"{reader.store}/{shard['url']}", JSON: clip.info} | clip.arrays

@@ -25,7 +25,7 @@ from trajectories.simulator import array_name
 
 MAX_GAP = 2**16  # members that lie closer are fetched together: in a bucket, each read is a request
 REQUESTS = 32  # at once, as a bucket answers each one slowly
-PLACE = "offset", "size", "xxh3"
+EXTENT = "offset", "size", "xxh3"
 
 _FOLLOWING = threading.Lock()
 
@@ -40,8 +40,8 @@ class ClipReader:
         self._starts = np.cumsum([0] + [shard.clips for shard in shards])
         members = [name.removesuffix(".xxh3") for name in table.column_names if name.endswith(".xxh3")]
         self._members = {split_member(member)[0]: member for member in members}
-        self._places = {name: _places(table, member) for name, member in self._members.items()}
-        self.table = table.drop_columns([f"{member}.{part}" for member in members for part in PLACE])
+        self._extents = {name: _extents(table, member) for name, member in self._members.items()}
+        self.table = table.drop_columns([f"{member}.{part}" for member in members for part in EXTENT])
         """Each clip's key, split and shard, and its JSON's single values by dotted names."""
         self.computed, self._camera = manifest.computed_arrays, manifest.camera
         """The flow, where it is not stored. It is read like any other array."""
@@ -113,7 +113,7 @@ class ClipReader:
         if not all(np.allclose(table[name].to_numpy(), before[name].to_numpy()) for name in LABELS):
             return False
         for name, member in self._members.items():
-            self._places[name][start : start + old.clips] = _places(table, member)
+            self._extents[name][start : start + old.clips] = _extents(table, member)
         self.shards[at] = new
         return True
 
@@ -134,8 +134,8 @@ class ClipReader:
     def _fetch(self, read: Callable[[int, int], bytes], number: int, names: Iterable[str]) -> dict[str, memoryview]:
         runs: list[list[tuple[int, int, int, str]]] = []
         end, found = 0, {}
-        for name in sorted(names, key=lambda name: self._places[name][number, 0]):
-            offset, size, expected = self._places[name][number].tolist()
+        for name in sorted(names, key=lambda name: self._extents[name][number, 0]):
+            offset, size, expected = self._extents[name][number].tolist()
             if not runs or offset > end + MAX_GAP:
                 runs.append([])
             runs[-1].append((offset, size, expected, name))
@@ -161,9 +161,9 @@ class ClipReader:
         return array
 
 
-def _places(table: pa.Table, member: str) -> np.ndarray:
+def _extents(table: pa.Table, member: str) -> np.ndarray:
     """Each clip's offset, size and checksum (N, 3) of one member. Zeros, which fail the check, where it has none."""
-    return np.column_stack([table[f"{member}.{part}"].fill_null(0).to_numpy().astype(np.uint64) for part in PLACE])
+    return np.column_stack([table[f"{member}.{part}"].fill_null(0).to_numpy().astype(np.uint64) for part in EXTENT])
 
 
 def _check_sizes(store: Store, shards: Sequence[Shard]) -> None:

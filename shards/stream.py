@@ -16,8 +16,8 @@ import torch.distributed as dist
 
 from shards.cache import DecodedCache, empty_batch, local_ranks
 from shards.dataset import Batch
-from shards.images import Dataset
 from shards.reader import REQUESTS
+from shards.splits import Dataset
 from trajectories.distributions import stream
 from trajectories.errors import InputError
 

@@ -1,6 +1,5 @@
 """Checking a corpus against its manifest."""
 
-import hashlib
 import io
 import logging
 import re
@@ -8,16 +7,16 @@ import tarfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
-from typing import IO, Any, cast
+from typing import Any, cast
 
 from shards.manifest import EXTENSION, SHARD_NAME, Manifest, Shard
 from shards.store import Location, Store
+from shards.tar import Hashing
 from trajectories.errors import RunError
 
 log = logging.getLogger(__name__)
 
 READERS = 8  # hashing and reading release the interpreter's lock
-CHUNK_BYTES = 2**20
 MAX_LISTED = 20
 
 
@@ -57,7 +56,7 @@ def damage(store: Store, shard: Shard, *, count: bool = False) -> str | None:
             if (size := file.seek(0, io.SEEK_END)) != shard.bytes:
                 return f"it has {size:,} bytes, not {shard.bytes:,}"
             file.seek(0)
-            reader = _Hashing(file)
+            reader = Hashing(file, size)
             miscount = _miscount(reader, shard) if count else None
             reader.seek(size)
     except FileNotFoundError:
@@ -72,27 +71,7 @@ def _each(check: Callable[[Shard], str | None], shards: list[Shard]) -> list[str
         return list(pool.map(check, shards))
 
 
-class _Hashing:
-    """Reads a file forwards, and hashes all of it, even what is skipped."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self.file, self.digest, self.position = file, hashlib.sha256(), 0
-
-    def read(self, size: int) -> bytes:
-        data = self.file.read(min(size, CHUNK_BYTES))
-        self.digest.update(data)
-        self.position += len(data)
-        return data
-
-    def seek(self, position: int) -> None:
-        while self.position < position and self.read(position - self.position):
-            pass
-
-    def tell(self) -> int:
-        return self.position
-
-
-def _miscount(reader: _Hashing, shard: Shard) -> str | None:
+def _miscount(reader: Hashing, shard: Shard) -> str | None:
     try:
         with tarfile.open(fileobj=cast(Any, reader), mode="r:") as tar:
             clips = sum(1 for _ in groupby(member.name.partition(".")[0] for member in tar if member.isfile()))

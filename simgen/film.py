@@ -83,7 +83,7 @@ def render_video(
         if not scene.is_clear(placed.trajectory.poses, fixation=_fixation(placed, settings)):
             log.warning("At its own coordinates, this path comes too near something or leaves the world.")
     else:
-        placed = _find_place(settings, scene, recording, times)
+        placed = _find_location(settings, scene, recording, times)
     filmed = Trajectory(np.arange(len(times)) / camera.fps, placed.trajectory.poses)
 
     conditions = environment.conditions.model_dump(mode="json", include=environment.conditions.model_fields_set)
@@ -169,17 +169,17 @@ def _choose_recording(settings: Config, start: float | None, duration: float | N
     return cut(stretches[number], zero + begin, camera.times_of(count))
 
 
-def _find_place(settings: Config, scene: Scene, recording: Trajectory | None, times: np.ndarray) -> Placement:
-    environment, places = settings.environments[0], stream(*Draw(settings.seed).names, "place")
+def _find_location(settings: Config, scene: Scene, recording: Trajectory | None, times: np.ndarray) -> Placement:
+    environment, location_rng = settings.environments[0], stream(*Draw(settings.seed).names, "place")
     motion: Any = settings.motion.sample(settings.seed)
     head: Any = motion.head if isinstance(motion, Looking) else motion
     path = None if recording is None else centred(recording)
     for _ in range(environment.collision.attempts):
         if path is not None:
-            resting = _rest_on_ground(path, head.height, scene, places)
+            resting = _rest_on_ground(path, head.height, scene, location_rng)
             placed = None if resting is None else _with_gaze(resting, settings, scene)
         else:
-            placed = motion.place(scene, places, times)
+            placed = motion.place(scene, location_rng, times)
         if placed and scene.is_clear(placed.trajectory.poses, fixation=_fixation(placed, settings)):
             return placed
     cause, advice = "", "Try a shorter --duration, a more open --world, another --seed or a smaller collision.near."

@@ -15,8 +15,8 @@ from simgen.movers.blocks import place_alike
 from simgen.movers.mover import Mover, with_movers
 from simgen.movers.own import at_times, own_movers
 from simgen.movers.placing import Placer, figures_of
-from simgen.movers.room import Room
 from simgen.movers.settings import MoverSettings, check_keys_are_used
+from simgen.movers.surroundings import Surroundings
 from simgen.render.anchor import Anchors
 from simgen.render.collisions import collides
 from simgen.render.cpu.renderer import Renderer
@@ -79,7 +79,7 @@ class Scene:
         spare = [model for one in self._own_movers for model in one.models]
         spare += [model for figure in figures_of(movers).values() for model in figure.models]
         self.seed, self.world = int(seed), pack(built, values["texture_scale"], values["texture_contrast"], spare)
-        self._room = Room(self.world)
+        self._surroundings = Surroundings(self.world)
         self._ground, self._camera, self._collision = Ground(self.world), Camera(), Collision()
         self._anchors = Anchors(self.world)
         self._renderers: dict[Projection, Renderer] = {}
@@ -170,7 +170,7 @@ class Scene:
 
     def placer(self, shot: Shot, names: Sequence[int | str]) -> Placer:
         """What places the movers that some random streams draw for a shot."""
-        return Placer(self._room, self._movers, shot.camera, self._collision.near, shot.trajectory, names)
+        return Placer(self._surroundings, self._movers, shot.camera, self._collision.near, shot.trajectory, names)
 
     def add_movers(self, shot: Shot, placer: Placer) -> Shot:
         """A shot with the movers that were placed, after the world's own. Its path stays as it is."""
@@ -179,7 +179,8 @@ class Scene:
     def mover_to_pursue(self, head: Trajectory, names: Sequence[int | str], first_try: int = 0) -> Mover | None:
         """The first mover that is drawn, if it fits in a head's view. If none are drawn, the world's first."""
         if self._movers.wanted:
-            return Placer(self._room, self._movers, self._camera, self._collision.near, head, names).find(0, first_try)
+            placer = Placer(self._surroundings, self._movers, self._camera, self._collision.near, head, names)
+            return placer.find(0, first_try)
         if not self._own_movers:
             raise InputError('motion.gaze = "pursue" follows a mover, and this world has none. Set movers.count.')
         return at_times(self._own_movers[0], head.times)

@@ -15,13 +15,15 @@ from torch import nn
 from dorsalnet.analyses.subject import Subject
 from dorsalnet.behaviour import Consistency, i2n, read_trials
 from shards.classes import class_labels, class_names
-from shards.images import UNLABELLED, Dataset, open_split
+from shards.images import UNLABELLED
+from shards.splits import Dataset, open_split
 from shards.store import Location
 from train.evaluation.features import central_features, open_subject
-from train.evaluation.report import number, table
+from train.evaluation.report import number
 from train.progress import Watcher
 from trajectories.errors import InputError
 from trajectories.settings import tidy
+from trajectories.tables import table
 
 PROBE_C, I2N_C = 0.1, 1e-3  # inverse penalties
 ITERATIONS = 200

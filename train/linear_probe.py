@@ -11,16 +11,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dorsalnet.bins import COUNT, TARGETS, Bins, unwrap
-from shards.images import open_clips
+from shards.splits import open_clips
 from shards.store import Location
 from train.evaluation.features import central_features, open_subject
-from train.evaluation.report import in_degrees, number, readable, table
+from train.evaluation.report import in_degrees, number, readable
 from train.evaluation.scores import Evaluation
 from train.evaluation.source import Source
 from train.metrics import cross_entropy, error
 from train.progress import Watcher
 from trajectories.labels import LABELS
 from trajectories.settings import tidy
+from trajectories.tables import table
 
 log = logging.getLogger(__name__)
 

@@ -42,7 +42,7 @@ class Faces:
         self.face_of = _facing(self.turns, rays)
         """Which face each of `pixels` looks through."""
         local = np.einsum("ni,nij->nj", rays, self.turns[self.face_of])
-        self.places = local[:, :2] / local[:, 2:] * self.camera.focal
+        self.positions = local[:, :2] / local[:, 2:] * self.camera.focal
         """Where in that face (n, 2), in its pixels from its centre."""
         self.cosines = local[:, 2]
         """Planar depth in that face, over range."""
@@ -86,9 +86,9 @@ class Faces:
         slope. That is the gentler of the slopes on each side, so that it never runs across an object's edge.
         """
         side, inverse = self.camera.width, 1 / depths
-        places = self.places + (side - 1) / 2
-        nearest = np.rint(places).astype(int).clip(0, side - 1)
-        at, (across, down) = (self.face_of, nearest[:, 1], nearest[:, 0]), (places - nearest).T
+        positions = self.positions + (side - 1) / 2
+        nearest = np.rint(positions).astype(int).clip(0, side - 1)
+        at, (across, down) = (self.face_of, nearest[:, 1], nearest[:, 0]), (positions - nearest).T
         carried = inverse[at] + _slopes(inverse, 2)[at] * across + _slopes(inverse, 1)[at] * down
         with np.errstate(divide="ignore"):
             ranges = 1 / (np.where(carried > 0, carried, inverse[at]) * self.cosines)

@@ -8,8 +8,8 @@ import numpy as np
 from trajectories.errors import InputError
 from trajectories.projections import Projection
 
-Lens = np.ndarray | Projection
-"""A pinhole's camera matrix (3, 3), or any camera's `lens`."""
+Intrinsics = np.ndarray | Projection
+"""A pinhole's camera matrix (3, 3), or the `lens` of a camera of any projection."""
 
 SAME_SURFACE = 0.02  # the relative difference in depth within which two points are taken to be one
 
@@ -29,7 +29,7 @@ class RigidMotions(NamedTuple):
 
 
 def flow_from_depth(
-    depth: np.ndarray, poses: np.ndarray, intrinsics: Lens, moved: RigidMotions | None = None
+    depth: np.ndarray, poses: np.ndarray, intrinsics: Intrinsics, moved: RigidMotions | None = None
 ) -> np.ndarray:
     """(T-1, H, W, 2) float32: how far (dx, dy) each pixel moves from frame k to k+1.
 
@@ -48,7 +48,7 @@ def flow_from_depth(
 
 
 def occlusion_mask(
-    depth: np.ndarray, poses: np.ndarray, intrinsics: Lens, moved: RigidMotions | None = None
+    depth: np.ndarray, poses: np.ndarray, intrinsics: Intrinsics, moved: RigidMotions | None = None
 ) -> np.ndarray:
     """(T-1, H, W) bool: True where what frame k shows is hidden, or out of view, in frame k+1.
 
@@ -63,19 +63,19 @@ def occlusion_mask(
     for k in range(len(hidden)):
         x, y, inverse_depth = _reproject(depth, poses, intrinsics, moved, k)
         inside = (x >= -0.5) & (x <= width - 0.5) & (y >= -0.5) & (y <= height - 0.5)
-        shown, places = 1 / depth[k + 1], np.nan_to_num([y, x])
+        shown, positions = 1 / depth[k + 1], np.nan_to_num([y, x])
         if isinstance(intrinsics, Projection):
             inside, shown = intrinsics.shows(x, y), np.nan_to_num(shown)
             if intrinsics.wraps:
-                shown, places[1] = np.pad(shown, [(0, 0), (1, 1)], "wrap"), places[1] + 1
+                shown, positions[1] = np.pad(shown, [(0, 0), (1, 1)], "wrap"), positions[1] + 1
         # Interpolated 1/depth is exact on a plane but smears edges; the nearest pixel is the other way about
-        seen = np.minimum(*(map_coordinates(shown, places, order=order, mode="nearest") for order in (0, 1)))
+        seen = np.minimum(*(map_coordinates(shown, positions, order=order, mode="nearest") for order in (0, 1)))
         hidden[k] = ~inside | (seen > inverse_depth * (1 + SAME_SURFACE) + 1e-6)
     return hidden
 
 
 def split_flow(
-    flow: np.ndarray, depth: np.ndarray, poses: np.ndarray, intrinsics: Lens
+    flow: np.ndarray, depth: np.ndarray, poses: np.ndarray, intrinsics: Intrinsics
 ) -> tuple[np.ndarray, np.ndarray]:
     """The observer's part of a clip's flow, which it would be if all were still, and the objects' part, the rest."""
     observers = flow_from_depth(depth, poses, intrinsics)
@@ -87,7 +87,7 @@ def split_flow(
     return observers, objects
 
 
-def _check_shapes(depth: np.ndarray, poses: np.ndarray, intrinsics: Lens) -> None:
+def _check_shapes(depth: np.ndarray, poses: np.ndarray, intrinsics: Intrinsics) -> None:
     matrix = (3, 3) if isinstance(intrinsics, Projection) else np.shape(intrinsics)
     if np.ndim(depth) != 3 or np.shape(poses) != (len(depth), 4, 4) or matrix != (3, 3):
         raise InputError(
@@ -99,7 +99,7 @@ def _check_shapes(depth: np.ndarray, poses: np.ndarray, intrinsics: Lens) -> Non
 
 
 def _reproject(
-    depth: np.ndarray, poses: np.ndarray, intrinsics: Lens, moved: RigidMotions | None, k: int
+    depth: np.ndarray, poses: np.ndarray, intrinsics: Intrinsics, moved: RigidMotions | None, k: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each pixel's column, row and 1/depth, where frame k+1 sees what frame k shows."""
     to_next = np.linalg.inv(poses[k + 1])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Depth = Literal["planar", "range"]
-Places = tuple[np.ndarray, np.ndarray, np.ndarray]
+Projected = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Projection(ABC):
         """The points (..., 3) at depth 1 that positions in the image show."""
 
     @abstractmethod
-    def project(self, points: ArrayLike) -> Places:
+    def project(self, points: ArrayLike) -> Projected:
         """The column, row and depth of points (..., 3). They may lie outside the image."""
 
     def shows(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -55,7 +55,7 @@ class Projection(ABC):
     def _from_centre(self, columns: ArrayLike, rows: ArrayLike) -> tuple[np.ndarray, ...]:
         return np.broadcast_arrays(np.subtract(columns, (self.width - 1) / 2), np.subtract(rows, (self.height - 1) / 2))
 
-    def _from_corner(self, x: np.ndarray, y: np.ndarray, depth: np.ndarray) -> Places:
+    def _from_corner(self, x: np.ndarray, y: np.ndarray, depth: np.ndarray) -> Projected:
         return x + (self.width - 1) / 2, y + (self.height - 1) / 2, depth
 
 
@@ -70,7 +70,7 @@ class Pinhole(Projection):
         x, y = self._from_centre(columns, rows)
         return np.stack([x / self.focal, y / self.focal, np.ones_like(x)], axis=-1)
 
-    def project(self, points: ArrayLike) -> Places:
+    def project(self, points: ArrayLike) -> Projected:
         """A point behind the camera has no image, and is NaN."""
         x, y, z = np.moveaxis(np.asarray(points), -1, 0)
         z = np.where(z > 0, z, np.nan)
@@ -93,7 +93,7 @@ class Fisheye(Projection):
         scale = np.sinc(angle / np.pi) / self.focal
         return np.stack([x * scale, y * scale, np.cos(angle)], axis=-1)
 
-    def project(self, points: ArrayLike) -> Places:
+    def project(self, points: ArrayLike) -> Projected:
         x, y, z = np.moveaxis(np.asarray(points), -1, 0)
         across = np.sqrt(x * x + y * y)
         radius, on_axis = self.focal * np.arctan2(across, z), across == 0  # straight back is anywhere on one circle
@@ -119,7 +119,7 @@ class Equirectangular(Projection):
         right, down = x * math.tau / self.width, y * math.pi / self.height
         return np.stack([np.cos(down) * np.sin(right), np.sin(down), np.cos(down) * np.cos(right)], axis=-1)
 
-    def project(self, points: ArrayLike) -> Places:
+    def project(self, points: ArrayLike) -> Projected:
         x, y, z = np.moveaxis(np.asarray(points), -1, 0)
         level = np.sqrt(x * x + z * z)
         right, down = np.arctan2(x, z) / math.tau, np.arctan2(y, level) / math.pi

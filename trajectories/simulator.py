@@ -127,7 +127,7 @@ class Environment(Settings):
 
     @property
     def draws_movers(self) -> bool:
-        """If so, its scene has `placer` and `add_movers`, for a shot that has been planned."""
+        """Whether clips get movers, which only the embedded simulator can add."""
         return False
 
     def max_workers(self) -> int | None:

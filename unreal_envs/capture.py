@@ -87,10 +87,10 @@ class Rig:
             depths = self._retrying(lambda: self._take(vehicle, wanted))
         return depths
 
-    def drop(self, place: np.ndarray, down: float) -> float:
+    def drop(self, location: np.ndarray, down: float) -> float:
         """The distance to whatever is below a point at a position (north, east), from one capture."""
         pose = np.eye(4)
-        pose[:3, 3] = *place, down
+        pose[:3, 3] = *location, down
         return _middle(self._retrying(lambda: self._take(pose, [(DOWNWARD, ImageType.DEPTH_PLANAR)])[0]))
 
     def _take(self, pose: np.ndarray, wanted: Sequence[tuple[str, ImageType]]) -> list[np.ndarray]:

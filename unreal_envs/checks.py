@@ -12,7 +12,7 @@ from unreal_envs.capture import Rig, WrongSize
 from unreal_envs.protocol import FRONT, OPTICAL
 from unreal_envs.rpc import CallRefused
 
-PLACES = 30  # to try for one with plain ground
+LOCATIONS = 30  # to try for one with plain ground
 FOV_TOLERANCE_DEG = 0.01
 
 NO_GROUND = "has no ground below probe_height wherever it was sought. Check that, centre, length and width"
@@ -60,13 +60,13 @@ def _wrong_depth(rig: Rig) -> str | None:
     """Moves up or down by a known step. The distance to the ground must change by as much, and at once."""
     rng, top = stream("depth check"), -rig.environment.probe_height
     problems: Counter[str] = Counter()
-    for _ in range(PLACES):
-        place = rig.environment.draw_place(rng)
-        *_, low = (rig.drop(place, top) for _ in range(3))
+    for _ in range(LOCATIONS):
+        location = rig.environment.draw_location(rng)
+        *_, low = (rig.drop(location, top) for _ in range(3))
         if not np.isfinite(low):
             continue
         step = -max(1.0, low / 20) if low > 1.5 else 1.0  # down if there is room, as there may be a ceiling
-        first, _, settled = (rig.drop(place, top - step) for _ in range(3))
+        first, _, settled = (rig.drop(location, top - step) for _ in range(3))
         if not abs(settled - low - step) <= abs(step) / 10:
             problems[NOT_DEPTH] += 1
         elif not abs(first - settled) <= abs(step) / 10:

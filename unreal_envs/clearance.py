@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
+from trajectories.trajectory import distances_along
 from unreal_envs.capture import Rig
 from unreal_envs.probes import DOWN, View, look_along, look_around
 
@@ -86,7 +87,7 @@ def _stretches(path: np.ndarray, sight: float, body: float) -> Iterator[tuple[np
 
     A stretch is so straight that whatever hides part of it from its station is itself too near the path.
     """
-    along = np.append(0, np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1)))
+    along = distances_along(path)
     ends = np.linspace(0, along[-1], 2 + int(along[-1] / (2 * sight)))
     waiting = list(pairwise(ends))
     while waiting:

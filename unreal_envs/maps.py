@@ -102,7 +102,7 @@ class MapSettings(Environment):
     def label(self) -> str:
         return self.name or self.map
 
-    def draw_place(self, rng: np.random.Generator) -> np.ndarray:
+    def draw_location(self, rng: np.random.Generator) -> np.ndarray:
         """A point (north, east), uniform over the map's rectangle."""
         along, across = rng.uniform(-0.5, 0.5, 2) * (self.length, self.width)
         cos, sin = math.cos(math.radians(self.bearing_deg)), math.sin(math.radians(self.bearing_deg))

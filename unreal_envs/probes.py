@@ -20,18 +20,18 @@ MAX_BEND = 0.1  # of inverse depth: the most that its second difference can be o
 
 @dataclass(frozen=True)
 class View:
-    lens: Camera
+    camera: Camera
     pose: np.ndarray  # camera-to-world (4, 4)
     depth: np.ndarray  # planar (H, W)
 
     @cached_property
     def rays(self) -> np.ndarray:
         """(H, W, 3) in the world's axes, each of one metre of planar depth."""
-        return _pixel_rays(self.lens) @ self.pose[:3, :3].T
+        return self.camera.lens.rays @ self.pose[:3, :3].T
 
     @property
     def ray_lengths(self) -> np.ndarray:
-        return _ray_lengths(self.lens)
+        return _ray_lengths(self.camera)
 
     @cached_property
     def distances(self) -> np.ndarray:
@@ -47,9 +47,9 @@ class View:
 
         Inverse depth is interpolated, which is exact on a plane. At an edge the nearest pixel answers.
         """
-        local, corner = directions @ self.pose[:3, :3], np.array([self.lens.width, self.lens.height]) - 1
+        local, corner = directions @ self.pose[:3, :3], np.array([self.camera.width, self.camera.height]) - 1
         ahead = np.maximum(local[:, 2], 1e-9)
-        pixels = local[:, :2] / ahead[:, None] * self.lens.focal + corner / 2
+        pixels = local[:, :2] / ahead[:, None] * self.camera.focal + corner / 2
         inside = (np.abs(pixels - corner / 2) <= corner / 2 + 0.5).all(axis=1) & (local[:, 2] > 0)
         pixels = pixels.clip(0, corner)
         (x, y), (u, v) = np.minimum(pixels, corner - 1).astype(int).T, pixels.T
@@ -74,25 +74,25 @@ def look_around(rig: Rig, eye: np.ndarray) -> Iterator[View]:
 def look_along(rig: Rig, origin: np.ndarray, direction: np.ndarray) -> float:
     """The distance along a unit direction, from one capture that is aimed so that a pixel's centre lies on the ray."""
     row, column = rig.probe.height // 2, rig.probe.width // 2
-    ray = (MOUNTS[DOWNWARD] @ OPTICAL)[:3, :3] @ _pixel_rays(rig.probe)[row, column]  # in the vehicle's axes
+    ray = (MOUNTS[DOWNWARD] @ OPTICAL)[:3, :3] @ rig.probe.lens.rays[row, column]  # in the vehicle's axes
     level = np.cross(direction, DOWN) if abs(direction[2]) < 0.999 else NORTH
     vehicle = _vehicle(origin, level, direction) @ _vehicle(np.zeros(3), NORTH, ray).T
     (depth,) = rig.depths(vehicle, DOWNWARD)
     return float(depth[row, column] * np.linalg.norm(ray))
 
 
-def find_ground(rig: Rig, place: np.ndarray) -> float | None:
+def find_ground(rig: Rig, location: np.ndarray) -> float | None:
     """The down coordinate of the ground at a place (north, east), or None unless a far look and a near one agree.
 
     The near look is the answer, since depth has only three digits. Leaves, edges and stale images make them differ.
     """
     top = -rig.environment.probe_height
     for _ in range(2):
-        far = rig.drop(place, top)
+        far = rig.drop(location, top)
         if not np.isfinite(far):
             return None
         height = SECOND_LOOK if abs(far - SECOND_LOOK) > SECOND_LOOK / 4 else SECOND_LOOK / 2
-        near = rig.drop(place, top + far - height)
+        near = rig.drop(location, top + far - height)
         if abs(near - height) <= 0.1 + far / 200:
             return top + far - height + near
     return None
@@ -108,14 +108,8 @@ def _vehicle(position: np.ndarray, forward: np.ndarray, down: np.ndarray) -> np.
 
 
 @lru_cache(4)
-def _pixel_rays(lens: Camera) -> np.ndarray:
-    y, x = np.mgrid[: lens.height, : lens.width]
-    return np.dstack([x, y, np.ones_like(x)]) @ np.linalg.inv(lens.intrinsics).T
-
-
-@lru_cache(4)
-def _ray_lengths(lens: Camera) -> np.ndarray:
-    return np.linalg.norm(_pixel_rays(lens), axis=-1)
+def _ray_lengths(camera: Camera) -> np.ndarray:
+    return np.linalg.norm(camera.lens.rays, axis=-1)
 
 
 def _bent(inverse: np.ndarray) -> np.ndarray:

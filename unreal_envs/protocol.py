@@ -86,8 +86,8 @@ def pack_pose(pose: np.ndarray, as_array: bool = False) -> Any:
 
 def unpack_pose(position: Any, orientation: Any) -> np.ndarray:
     """The 4x4 matrix of a Vector3r and a Quaternionr."""
-    place, turn = unpack("Vector3r", position), unpack("Quaternionr", orientation)
+    location, turn = unpack("Vector3r", position), unpack("Quaternionr", orientation)
     pose = np.eye(4)
-    pose[:3, 3] = [place[f"{axis}_val"] for axis in "xyz"]
+    pose[:3, 3] = [location[f"{axis}_val"] for axis in "xyz"]
     pose[:3, :3] = rotation_of(*(turn[f"{axis}_val"] for axis in "wxyz"))
     return pose

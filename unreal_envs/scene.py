@@ -31,15 +31,15 @@ class MapScene:
         self._indoors: bool | None = None
 
     def draw_spot(self, rng: np.random.Generator) -> np.ndarray | None:
-        place = self.environment.draw_place(rng)
-        down = self._ask(lambda rig: find_ground(rig, place))
-        return None if down is None else np.append(place, down)
+        location = self.environment.draw_location(rng)
+        down = self._ask(lambda rig: find_ground(rig, location))
+        return None if down is None else np.append(location, down)
 
     def ground(self, north: ArrayLike, east: ArrayLike) -> Any:
         """The height of the first surface below `probe_height`, or NaN where there is none that is plain."""
-        places = np.stack(checked_coordinates(north, east), axis=-1)
-        downs = self._ask(lambda rig: [find_ground(rig, place) for place in places.reshape(-1, 2)])
-        return -np.array(downs, float).reshape(places.shape[:-1])[()]
+        locations = np.stack(checked_coordinates(north, east), axis=-1)
+        downs = self._ask(lambda rig: [find_ground(rig, location) for location in locations.reshape(-1, 2)])
+        return -np.array(downs, float).reshape(locations.shape[:-1])[()]
 
     def raycast(self, origins: ArrayLike, directions: ArrayLike) -> Any:
         starts, units = checked_rays(origins, directions)
@@ -73,8 +73,8 @@ class MapScene:
         """Whether most of the area to record in is within rooms, which are then what the user came for."""
         if self._indoors is None:
             rng = stream("indoors")
-            places = [self.environment.draw_place(rng) for _ in range(SURVEYED)]
-            spots = [np.append(place, down) for place in places if (down := find_ground(rig, place)) is not None]
+            locations = [self.environment.draw_location(rng) for _ in range(SURVEYED)]
+            spots = [np.append(one, down) for one in locations if (down := find_ground(rig, one)) is not None]
             self._indoors = (
                 sum(in_room([*look_around(rig, spot - EYE_HEIGHT * DOWN)]) for spot in spots) > len(spots) / 2
             )

@@ -132,10 +132,10 @@ def _asked_weather(conditions: Conditions) -> Iterator[tuple[str, dict[str, Any]
 def _viewpoints(rig: Rig) -> list[np.ndarray]:
     rng, poses = stream("viewpoints"), []
     for pitch in PITCHES:
-        place = rig.environment.draw_place(rng)
-        down = find_ground(rig, place)
+        location = rig.environment.draw_location(rng)
+        down = find_ground(rig, location)
         eye = -rig.environment.probe_height if down is None else down - 1.5
-        poses.append(_pose((*place, eye), rng.uniform(-np.pi, np.pi), pitch))
+        poses.append(_pose((*location, eye), rng.uniform(-np.pi, np.pi), pitch))
     return poses
 
 

@@ -166,9 +166,9 @@ def _binned(chunks: Iterator[Rows], frames_a_row: float) -> Iterator[Rows]:
     totals: Rows = {}
     for rows in chunks:
         for index in range(len(next(iter(rows.values())))):
-            if (place := int(seen / frames_a_row + 1e-6)) != current:
+            if (row := int(seen / frames_a_row + 1e-6)) != current:
                 yield {name: total / count for name, total in totals.items()}
-                totals, current, count = {}, place, 0
+                totals, current, count = {}, row, 0
             totals = {name: totals.get(name, 0) + values[None, index].astype(float) for name, values in rows.items()}
             seen, count = seen + 1, count + 1
     yield {name: total / count for name, total in totals.items()}

@@ -50,12 +50,23 @@ def check_size(size: tuple[int, int]) -> None:
         raise InputError(f"The input would be {size[1]}x{size[0]}. It must be from 8x8 up to {MAX_PIXELS:,} pixels.")
 
 
-def fitter(view: View, lens: Lens | None) -> Fitter:
-    """Frames are reprojected to the view if their lens is known, and otherwise only cropped and resized."""
+def fitter(view: View, lens: Lens | None, *, grey: bool = False) -> Fitter:
+    """Frames are reprojected to the view if their lens is known, and otherwise only cropped and resized.
+
+    For a model that sees no colour, making them `grey` first saves two thirds of the work.
+    """
+    if grey:
+        fit = fitter(view, lens)
+        return lambda frame, aspect: fit(_luma(frame), aspect)
     if lens is None:
         return lambda frame, aspect: fit_frame(frame, (view.height, view.width), aspect)
     check_lens(lens)
     return lambda frame, aspect: reproject(frame, lens, view, aspect)
+
+
+def _luma(frame: np.ndarray) -> np.ndarray:
+    frame = np.ascontiguousarray(frame, np.uint8 if frame.dtype == np.uint8 else np.float32)
+    return cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) if frame.shape[2:] == (3,) else frame
 
 
 def fit_frame(frame: np.ndarray, size: tuple[int, int], aspect: float = 1.0) -> np.ndarray:

@@ -29,9 +29,8 @@ def find_images(path: Path) -> dict[int, Path]:
     folder, pattern = (path, "*") if path.is_dir() else (path.parent, path.name)
     digits = r"\d+".join(map(re.escape, re.split(PLACEHOLDER, pattern)))
     matcher = re.compile(digits if re.search(PLACEHOLDER, pattern) else fnmatch.translate(pattern))
-    files = sorted(
-        file for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES and matcher.fullmatch(file.name)
-    )
+    names = sorted(file.name for file in folder.glob("[!.]*"))
+    files = [folder / name for name in names if name.lower().endswith(SUFFIXES) and matcher.fullmatch(name)]
     if not files:
         raise InputError(f"{path} holds no images ({', '.join(SUFFIXES)}).")
     numbers, files = map(list, zip(*sorted(zip(_numbers(files), files, strict=True)), strict=True))

@@ -37,11 +37,12 @@ def between(before: np.ndarray, after: np.ndarray, shares: Iterable[float]) -> I
         finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         finder.setFinestScale(0)
         flow = finder.calc(*greys, None)  # type: ignore[call-overload]
-    places = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in before.shape[1::-1])))
+    positions = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in before.shape[1::-1])))
     for share in map(float, shares):
-        here = _sample(flow, places - share * flow)
-        yield (1 - share) * _sample(before, places - share * here) + share * _sample(after, places + (1 - share) * here)
+        here = _sample(flow, positions - share * flow)
+        earlier, later = _sample(before, positions - share * here), _sample(after, positions + (1 - share) * here)
+        yield (1 - share) * earlier + share * later
 
 
-def _sample(image: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return cv2.remap(image, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+def _sample(image: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    return cv2.remap(image, positions, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)

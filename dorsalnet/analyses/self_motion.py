@@ -8,11 +8,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import torch
 
+from dorsalnet.analyses.bars import find_bars, hide_bars
 from dorsalnet.analyses.frames import fitter
 from dorsalnet.analyses.retiming import retime
 from dorsalnet.analyses.subject import evaluating
 from dorsalnet.analyses.video import Frame, Timed, resample
 from dorsalnet.bins import HEADINGS
+from dorsalnet.camera.contrast import UNSEEN
 from dorsalnet.lens import Lens
 from dorsalnet.model import Model
 from dorsalnet.reprojection import View, seen, widest_view
@@ -23,9 +25,9 @@ log = logging.getLogger(__name__)
 RATES = ("yaw_rate", "pitch_rate", "speed", "omega_x", "omega_y", "omega_z")
 """The targets that are per second, and so scale with the frame rate."""
 ENDS = ("", "_low", "_high")
-CHUNK_PIXELS = 2**19
-SEEN_HEIGHT = 0.75  # of the view of a model with a range of lenses. Its training hides more than the rest
-NARROW = 0.7  # the share of a view below which a model with one lens is out of its depth
+CHUNK_PIXELS = 500_000
+SEEN_HEIGHT = 0.75  # the least share of its view's height that a lens fills, for a model with a range of lenses
+NARROW = 0.7  # the share of a view below which a model is out of its depth
 RATE_STEPS = 4  # about a window's middle, over which its frame rate is measured
 
 
@@ -37,9 +39,9 @@ def match(model: Model, lens: Lens, size: tuple[int, int], aspect: float = 1.0) 
     """
     if not model.spec.fov_range_deg:
         return model, View.of(model, fill=None)
-    shape = round(SEEN_HEIGHT * model.height), model.width
-    model = model.for_lens(widest_view(lens, size, aspect, shape, model.spec.fov_range_deg[1]).fov_deg)
-    return model, View.of(model, model.spec.fill)
+    shape, (low, high) = (round(SEEN_HEIGHT * model.height), model.width), model.spec.fov_range_deg
+    model = model.for_lens(max(widest_view(lens, size, aspect, shape, high).fov_deg, low))
+    return model, View.of(model, UNSEEN)
 
 
 def caveat(model: Model, lens: Lens, size: tuple[int, int], aspect: float = 1.0) -> str | None:
@@ -48,8 +50,8 @@ def caveat(model: Model, lens: Lens, size: tuple[int, int], aspect: float = 1.0)
     if (share := seen(lens, view, size, aspect)[~view.blank()].mean()) >= NARROW:
         return None
     return (
-        f"This lens fills {share:.0%} of the model's view of {model.fov_deg:g} degrees. Rotation can still be read, "
-        "but heading and speed are unreliable, and their intervals are too narrow."
+        f"This lens fills {share:.0%} of the model's view of {model.fov_deg:g} degrees. The less it fills, the worse "
+        "the estimates, of heading and speed above all, and their intervals do not show it."
     )
 
 
@@ -66,7 +68,7 @@ def estimate_video(model: Model, frames: Iterable[Frame], lens: Lens) -> dict[st
         log.warning("Note: %s", note)
 
     def noted() -> Iterator[Frame]:
-        for frame in itertools.chain([first], frames):
+        for frame in _without_bars(itertools.chain([first], frames), view.fill):
             times.append(frame.seconds)
             yield frame
 
@@ -98,7 +100,7 @@ def estimate_video(model: Model, frames: Iterable[Frame], lens: Lens) -> dict[st
 
 def at_rate(model: Model, frames: Iterable[Frame], lens: Lens, view: View) -> Timed:
     """Frames as the model is shown them. Their rate is exact only if some target's unit is unknown."""
-    fit = fitter(view, lens)
+    fit = fitter(view, lens, grey=model.spec.colour == "contrast")
     if model.spec.bins.keys() <= {*RATES, *HEADINGS}:
         return retime(frames, fit, model.fps)
     exact = resample(((seconds, fit(pixels, aspect)) for seconds, pixels, aspect in frames), model.fps)
@@ -111,12 +113,25 @@ def rate_gains(ticks: np.ndarray, middles: np.ndarray, fps: float) -> np.ndarray
     return np.where(after > before, (after - before) / np.maximum(ticks[after] - ticks[before], 1e-9) / fps, 1)
 
 
+def _without_bars(frames: Iterable[Frame], fill: float | None) -> Iterator[Frame]:
+    told = False
+    for frame in frames:
+        if bars := find_bars(frame.pixels):
+            frame = frame._replace(pixels=hide_bars(frame.pixels, bars, fill))
+            if any(bars[1]) and not told:
+                log.warning("Note: the lens is taken to span the black bars at this video's sides. If not, crop them.")
+                told = True
+        yield frame
+
+
 def _along(model: Model, frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     """The value and the ends (windows, targets, 3) for every run of `model.frames` frames, a chunk at a time."""
     overlap = model.frames - 1
     length = overlap + max(2 * overlap, CHUNK_PIXELS // (model.height * model.width), 1)
+    channels = 1 if model.spec.colour == "contrast" else 3  # `at_rate` has made such a model's frames grey
     held: list[np.ndarray] = []
     while len(held := held + list(itertools.islice(frames, length - len(held)))) > overlap:
-        found = model.estimate_along(np.stack(held))
+        video = torch.from_numpy(np.stack([frame[..., :channels] for frame in held]))
+        found = model.estimate_along(video.expand(-1, -1, -1, 3))
         yield torch.stack([torch.stack(ends, 1) for ends in found.values()], 1).cpu().double().numpy()
         held = held[len(held) - overlap :]

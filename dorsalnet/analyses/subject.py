@@ -141,8 +141,8 @@ def check_names(asked: list[str], known: list[str]) -> None:
 
 def on_device(model: Network, device: torch.device) -> Network:
     """The model itself if it is there already, or else a copy whose hooks are still the caller's own objects."""
-    place = torch.empty(0, device=device).device  # with its index
-    if all(tensor.device == place for tensor in (*model.parameters(), *model.buffers())):
+    chosen_device = torch.empty(0, device=device).device  # with its index
+    if all(tensor.device == chosen_device for tensor in (*model.parameters(), *model.buffers())):
         return model
     tables = (table for module in model.modules() for name, table in vars(module).items() if name.endswith("_hooks"))
     hooks = {id(hook): hook for table in tables if isinstance(table, dict) for hook in table.values()}

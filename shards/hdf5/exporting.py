@@ -92,7 +92,7 @@ def lay_out(counts: Mapping[Kind, int]) -> Plan:
     """
     plan, left = Plan({}, defaultdict(deque)), Counter(counts)
 
-    def place(file: str, kind: Kind) -> None:
+    def assign(file: str, kind: Kind) -> None:
         row = plan.rows.get(file, 0)
         plan.slots[kind].append((file, row))
         plan.rows[file], left[kind] = row + 1, left[kind] - 1
@@ -104,7 +104,7 @@ def lay_out(counts: Mapping[Kind, int]) -> Plan:
         rounds[max(rounds, key=rounds.__getitem__)] -= 1  # so that the one clip has company
     for environment, folder in zip(environments, _folders(environments), strict=True):
         for row in range(10 * rounds[environment]):
-            place(f"{folder}/{row // FILE_ROWS:06d}/output.h5", (split_of(row), environment))
+            assign(f"{folder}/{row // FILE_ROWS:06d}/output.h5", (split_of(row), environment))
 
     pools = {split: [kind for kind in left.elements() if kind[0] == split] for split in SPLITS}
     number = 0
@@ -116,9 +116,9 @@ def lay_out(counts: Mapping[Kind, int]) -> Plan:
                 break
             if split == "train" and spare == 2 and row > 1 and not pools[split_of(row + 1)]:
                 break  # the file would end after this row, and leave the next a single clip
-            place(file, pools[split].pop())
+            assign(file, pools[split].pop())
     for kind in chain(*pools.values()):
-        place(f"{SURPLUS}.h5", kind)
+        assign(f"{SURPLUS}.h5", kind)
     return plan
 
 

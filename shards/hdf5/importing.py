@@ -19,7 +19,7 @@ from shards.tar import write_shard
 from trajectories.errors import InputError, suggest
 
 
-class Place(NamedTuple):
+class Origin(NamedTuple):
     source: Source
     row: int
 
@@ -50,12 +50,12 @@ def import_corpus(
             raise InputError(f"{sources[0].path} has {camera}, but {other.path} has {other.camera}. Import them apart.")
 
     jobs = {
-        shard_name(split, number): (split, number, places[start : start + shard_size])
+        shard_name(split, number): (split, number, origins[start : start + shard_size])
         for split in SPLITS
-        for places in [_in_order(sources, split)]
-        for number, start in enumerate(range(0, len(places), shard_size))
+        for origins in [_in_order(sources, split)]
+        for number, start in enumerate(range(0, len(origins), shard_size))
     }
-    plan = {name: len(places) for name, (_, _, places) in jobs.items()}
+    plan = {name: len(origins) for name, (_, _, origins) in jobs.items()}
     config: dict[str, Any] = {
         "clips": sum(plan.values()),
         "shard_size": shard_size,
@@ -67,8 +67,8 @@ def import_corpus(
     store = Store(out)
 
     def write(name: str) -> Shard:
-        split, number, places = jobs[name]
-        return write_shard(store, split, number, _clips(places, split, number * shard_size), codec)
+        split, number, origins = jobs[name]
+        return write_shard(store, split, number, _clips(origins, split, number * shard_size), codec)
 
     room = clip_bytes(camera, codec=codec)
     with writing_corpus(store, config, plan, room) as writer, ThreadPoolExecutor(THREADS) as pool:
@@ -79,15 +79,15 @@ def import_corpus(
     return writer.manifest
 
 
-def _in_order(sources: list[Source], split: Split) -> list[Place]:
+def _in_order(sources: list[Source], split: Split) -> list[Origin]:
     """Exported clips in their first order. Others are dealt out evenly, so that every shard has every environment."""
-    places = [Place(one, row) for one in sources for row, note in enumerate(one.notes) if note.split == split]
-    return sorted(places, key=lambda at: (at.source.notes[at.row].key, (at.row + 0.5) / len(at.source.notes)))
+    origins = [Origin(one, row) for one in sources for row, note in enumerate(one.notes) if note.split == split]
+    return sorted(origins, key=lambda at: (at.source.notes[at.row].key, (at.row + 0.5) / len(at.source.notes)))
 
 
-def _clips(places: list[Place], split: Split, first: int) -> Iterator[Clip]:
+def _clips(origins: list[Origin], split: Split, first: int) -> Iterator[Clip]:
     by_file: dict[Source, list[tuple[int, int]]] = {}
-    for index, (source, row) in enumerate(places, first):
+    for index, (source, row) in enumerate(origins, first):
         by_file.setdefault(source, []).append((index, row))
     for source, rows in by_file.items():
         with opened(source.path) as file:

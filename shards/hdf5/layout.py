@@ -60,8 +60,8 @@ def write_row(info: Mapping[str, Any], times: np.ndarray) -> tuple[float, ...]:
     north, east, sinking = _gaze(yaw, pitch) @ heading_vector(info["heading_yaw"], info["heading_pitch"])
     heading_yaw = math.remainder(math.atan2(east, north) - yaw, math.tau)
     heading_pitch = math.atan2(sinking, math.hypot(north, east)) - pitch
-    place = poses[:, :3, 3].mean(axis=0)
-    return *place, yaw, pitch, info["speed"], heading_yaw, heading_pitch, info["yaw_rate"], info["pitch_rate"]
+    location = poses[:, :3, 3].mean(axis=0)
+    return *location, yaw, pitch, info["speed"], heading_yaw, heading_pitch, info["yaw_rate"], info["pitch_rate"]
 
 
 def misfit(row: Mapping[str, float], poses: np.ndarray, times: np.ndarray) -> str | None:

@@ -211,7 +211,7 @@ class _Spool:
 
     def __init__(self) -> None:
         self.file: IO[bytes] | None = None
-        self._places: dict[str, tuple[int, int]] = {}
+        self._extents: dict[str, tuple[int, int]] = {}
         self._lock = threading.Lock()
 
     def read(self, name: str, start: int, size: int, download: Callable[[], bytes]) -> bytes:
@@ -220,10 +220,10 @@ class _Spool:
                 log.warning("The server does not send parts of files, so shards are kept in the temporary folder.")
                 self.file = tempfile.TemporaryFile()  # noqa: SIM115
                 weakref.finalize(self, self.file.close)
-            if name not in self._places:
+            if name not in self._extents:
                 data = download()
-                self._places[name] = self.file.seek(0, io.SEEK_END), self.file.write(data)
-            offset, length = self._places[name]
+                self._extents[name] = self.file.seek(0, io.SEEK_END), self.file.write(data)
+            offset, length = self._extents[name]
             self.file.seek(offset + start)
             return self.file.read(max(0, min(size, length - start)))
 

@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 
-from simgen.cli import airsim, analyses, corpora, film, footage, reports, training  # noqa: F401  (each adds its commands)
+from simgen.cli import analyses, corpora, export, film, footage, reports, serve, training  # noqa: F401  (they add commands)
 from simgen.cli.app import app
 
 

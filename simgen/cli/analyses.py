@@ -64,7 +64,7 @@ def probe(
     settings = Checked.parse(overlay(table, parse_assignments(assignments or [])))
     networks, datasets = {model: open_on_device(model, device) for model in models}, {}
     if corpus:
-        from shards.images import open_clips
+        from shards.splits import open_clips
 
         datasets = {name: open_clips(corpus, "test", eye, Subject(one).eyes) for name, one in networks.items()}
     elif eye:
@@ -222,7 +222,7 @@ def _by_role(option: str, assignments: list[str] | None) -> dict[str, str]:
 
 
 def _print_table(head: list[str], rows: list[list]) -> None:
-    from train.evaluation.report import table
+    from trajectories.tables import table
 
     cells = [
         [f"{cell:z.3f}".replace("nan", "-") if isinstance(cell, float) else str(cell) for cell in row] for row in rows

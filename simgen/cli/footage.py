@@ -38,7 +38,7 @@ def predict(
 ) -> None:
     """Estimate the camera's motion at each frame of a video.
 
-    For example: simgen predict dorsalnet-spatial walk.mp4 walk.csv --fov 110 --overlay drawn.mp4
+    For example: simgen predict dorsalnet-camera walk.mp4 walk.csv --fov 70 --overlay drawn.mp4
     """
     prepare_analysis()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are removed

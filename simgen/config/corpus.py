@@ -15,8 +15,7 @@ from shards.store import Location
 from simgen.config.embedded import EmbeddedEnvironment
 from simgen.config.environments import read_environment
 from simgen.config.factors import Cell, Factors, check_motion_is_used, cross, read_factors
-from simgen.config.low_ceiling import near_under_ceiling, with_near
-from simgen.config.low_eye import fit_collision
+from simgen.config.near import fit_collision, near_under_ceiling, with_near
 from simgen.config.overrides import airsim_keys, overlay, read_toml
 from simgen.movers.settings import check_keys_are_used
 from simgen.worlds.catalog import PythonFile

@@ -73,17 +73,17 @@ def _assign(node: Any, path: list[str], value: Any, key: str) -> None:
         for entry in node:
             _assign(entry, path, value, key)
         return
-    place: Any
+    index: Any
     if isinstance(node, list):
-        place = int(head)
-        if place >= len(node):
-            raise InputError(f"{key}: there is no entry {place} among {len(node)}, counting from 0.")
+        index = int(head)
+        if index >= len(node):
+            raise InputError(f"{key}: there is no entry {index} among {len(node)}, counting from 0.")
     elif isinstance(node, dict):
-        place = next((known for known in node if tidy(known) == head), head)
-        node.setdefault(place, {})
+        index = next((known for known in node if tidy(known) == head), head)
+        node.setdefault(index, {})
     else:
         raise InputError(f"{key}: cannot set {head!r} inside the value {node!r}. Set the whole value.")
     if rest:
-        _assign(node[place], rest, value, key)
+        _assign(node[index], rest, value, key)
     else:
-        node[place] = copy.deepcopy(value)
+        node[index] = copy.deepcopy(value)

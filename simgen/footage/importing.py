@@ -130,9 +130,9 @@ def import_footage(
     if empty := [split for split in SPLITS if settings.splits.shares[split] and not len(by_split[split])]:
         log.warning("The footage is too short to give any clips to the split %s.", " or ".join(empty))
     jobs = {
-        shard_name(split, number): (split, number, indices[place : place + settings.shard_size])
+        shard_name(split, number): (split, number, indices[offset : offset + settings.shard_size])
         for split, indices in by_split.items()
-        for number, place in enumerate(range(0, len(indices), settings.shard_size))
+        for number, offset in enumerate(range(0, len(indices), settings.shard_size))
     }
     plan = {shard: len(indices) for shard, (_, _, indices) in jobs.items()}
     total = sum(plan.values())

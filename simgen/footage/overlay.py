@@ -13,7 +13,7 @@ from trajectories.paths.straight import heading_vector
 GREEN, RED, YELLOW, BLACK = (60, 255, 90), (255, 80, 80), (255, 220, 40), (0, 0, 0)
 AHEAD = 0.25  # seconds: the turn that is drawn is that of so long a time
 MIN_CAPTIONED = 200  # pixels across
-SHIFT = 4  # OpenCV draws at places with this many binary digits after the point
+SHIFT = 4  # OpenCV draws at positions with this many binary digits after the point
 CIRCLE = np.exp(1j * np.linspace(0, math.tau, 181))
 Colour = tuple[int, int, int]
 
@@ -50,46 +50,46 @@ def _caption(image: np.ndarray, text: str, colour: Colour, bottom: int) -> int:
     scale = max(0.3, min(image.shape[1] / 850, image.shape[0] / 600))
     top = max(0, bottom - round(36 * scale))
     image[top:bottom] //= 3
-    place, weight = (round(10 * scale), round(bottom - 10 * scale)), max(1, round(scale))
-    cv2.putText(image, text, place, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, weight, cv2.LINE_AA)
+    position, weight = (round(10 * scale), round(bottom - 10 * scale)), max(1, round(scale))
+    cv2.putText(image, text, position, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, weight, cv2.LINE_AA)
     return top
 
 
 class _Canvas:
-    """Places are complex numbers: the column, plus i times the row."""
+    """Positions are complex numbers: the column, plus i times the row."""
 
     def __init__(self, image: np.ndarray, lens: Lens, aspect: float) -> None:
         self.image, self._lens, self._aspect = image, lens, aspect
         self.radius = min(image.shape[:2]) / 2
-        self.centre = self.places(heading_vector(0, 0)).item()
+        self.centre = self.positions(heading_vector(0, 0)).item()
 
-    def places(self, rays: np.ndarray) -> np.ndarray:
+    def positions(self, rays: np.ndarray) -> np.ndarray:
         """Where directions (..., 3) are seen, or NaN."""
         return self._lens.project(rays, self.image.shape[:2], self._aspect) @ [1, 1j]
 
-    def line(self, places: np.ndarray, colour: Colour, weight: float = 1) -> None:
-        """Through some places, broken at NaN, and edged with black so that it shows on anything."""
-        parts = [part[np.isfinite(part)] for part in np.split(places, np.flatnonzero(np.isnan(places)))]
+    def line(self, positions: np.ndarray, colour: Colour, weight: float = 1) -> None:
+        """Through some positions, broken at NaN, and edged with black so that it shows on anything."""
+        parts = [part[np.isfinite(part)] for part in np.split(positions, np.flatnonzero(np.isnan(positions)))]
         lines = [np.round(np.c_[part.real, part.imag] * 2**SHIFT).astype(np.int32) for part in parts if len(part)]
         width = max(1, round(weight * self.radius / 80))
         for ink, extra in (BLACK, 2), (colour, 0):
             cv2.polylines(self.image, lines, False, ink, width + extra, cv2.LINE_AA, SHIFT)
 
-    def arrow(self, places: np.ndarray, colour: Colour) -> None:
-        if length := np.abs(np.diff(places)).sum():
-            back = np.exp(1j * np.angle(places[-2] - places[-1])) * min(length / 2, self.radius / 12)
-            barbs = places[-1] + back * np.array([np.exp(0.5j), 0, np.exp(-0.5j)])
-            self.line(np.concatenate([places, [np.nan], barbs]), colour)
+    def arrow(self, positions: np.ndarray, colour: Colour) -> None:
+        if length := np.abs(np.diff(positions)).sum():
+            back = np.exp(1j * np.angle(positions[-2] - positions[-1])) * min(length / 2, self.radius / 12)
+            barbs = positions[-1] + back * np.array([np.exp(0.5j), 0, np.exp(-0.5j)])
+            self.line(np.concatenate([positions, [np.nan], barbs]), colour)
 
 
 def _draw_heading(canvas: _Canvas, row: Mapping[str, float]) -> None:
     """A ring where the camera is going, a cross where it is backing away from, or else an arrow toward the first."""
     yaw, pitch = row["heading_yaw"], row.get("heading_pitch", 0)
     ray, size = heading_vector(yaw, pitch), canvas.radius / 14
-    if np.isfinite(place := canvas.places(ray).item()):
-        canvas.line(place + size * CIRCLE, GREEN)
-    elif np.isfinite(place := canvas.places(-ray).item()):
-        canvas.line(place + size * np.array([1 + 1j, -1 - 1j, np.nan, 1 - 1j, -1 + 1j]), RED)
+    if np.isfinite(position := canvas.positions(ray).item()):
+        canvas.line(position + size * CIRCLE, GREEN)
+    elif np.isfinite(position := canvas.positions(-ray).item()):
+        canvas.line(position + size * np.array([1 + 1j, -1 - 1j, np.nan, 1 - 1j, -1 + 1j]), RED)
     else:
         toward = np.exp(1j * math.atan2(ray[1], ray[0]))
         canvas.arrow(canvas.centre + canvas.radius * toward * np.array([0.7, 0.92]), GREEN)
@@ -97,12 +97,12 @@ def _draw_heading(canvas: _Canvas, row: Mapping[str, float]) -> None:
         np.where(side > 0, row.get(f"{name}_high", 0) - middle, middle - row.get(f"{name}_low", 0)) * side + middle
         for name, middle, side in (("heading_yaw", yaw, CIRCLE.real), ("heading_pitch", pitch, CIRCLE.imag))
     )
-    outline = canvas.places(np.array([*map(heading_vector, across, up)]))
+    outline = canvas.positions(np.array([*map(heading_vector, across, up)]))
     outline[np.abs(np.diff(outline, prepend=outline[0])) > canvas.image.shape[1] / 2] = np.nan  # a panorama's seam
     canvas.line(outline, GREEN, 0.4)
 
 
 def _draw_turn(canvas: _Canvas, up: float, right: float) -> None:
     """An arrow to what will soon be in the middle of the frame, or as far that way as the frame goes."""
-    path = canvas.places(np.array([heading_vector(right * time, up * time) for time in np.linspace(0, AHEAD, 20)]))
+    path = canvas.positions(np.array([heading_vector(right * time, up * time) for time in np.linspace(0, AHEAD, 20)]))
     canvas.arrow(path[: np.append(np.isnan(path), True).argmax()], YELLOW)

@@ -31,7 +31,7 @@ class Poses:
                 by_frame = self._layout_at(30)
         self.layout, self._by_frame = by_frame or find_layout(self._table, settings), by_frame is not None
         self.keys, self.fixed_axes = self.layout.keys, "axes" in FORMATS[self.layout.format].fixed
-        self.timed = "time" in self.layout.places
+        self.timed = "time" in self.layout.indices
         self.stretches: list[Trajectory] = []
 
     def read(self, times: np.ndarray, fps: float) -> None:

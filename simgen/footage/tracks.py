@@ -47,11 +47,11 @@ def track(frames: Iterable[Frame], lens: Lens) -> Tracks:
             began, due = seconds, seconds + spacing
         before = grey
     assert view
-    places = np.full((2, len(spans), CORNERS, 2), np.nan)
+    positions = np.full((2, len(spans), CORNERS, 2), np.nan)
     for index, (_, corners) in enumerate(spans):
-        places[:, index, : corners.shape[1]] = corners
+        positions[:, index, : corners.shape[1]] = corners
     times = np.reshape([times for times, _ in spans], (-1, 2))
-    return Tracks(times, view.rays(places[..., 0], places[..., 1]), view)
+    return Tracks(times, view.rays(positions[..., 0], positions[..., 1]), view)
 
 
 def _view(lens: Lens, size: tuple[int, int], aspect: float) -> View:

@@ -31,7 +31,7 @@ class Mover(NamedTuple):
 
     @property
     def tries(self) -> int:
-        """How many places it passed over."""
+        """How many locations it passed over."""
         return int(self.values.get("places_rejected", 0))
 
     @property

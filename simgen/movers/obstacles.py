@@ -50,11 +50,11 @@ def box_is_blocked(geometry: Geometry, obstacles: Obstacles, middle: Vector, u: 
     to_cube = (*x, -dot(x, middle)), (*y, -dot(y, middle)), (*z, -dot(z, middle))
     stretch = math.sqrt(dot(x, x)), math.sqrt(dot(y, y)), math.sqrt(dot(z, z))
     for instance in obstacles.instances:
-        place = geometry.instances[instance]
-        centre, reach = move(to_cube, triple(place, CENTRE)), scale(stretch, place[RADIUS])
+        transform = geometry.instances[instance]
+        centre, reach = move(to_cube, triple(transform, CENTRE)), scale(stretch, transform[RADIUS])
         if max(abs(centre[0]) - reach[0], abs(centre[1]) - reach[1], abs(centre[2]) - reach[2]) > 1:
             continue
-        rows = compose(to_cube, affine(place))
+        rows = compose(to_cube, affine(transform))
         matrix = _single(rows[0]), _single(rows[1]), _single(rows[2])
         first, count = geometry.levels[geometry.model[instance], 0]
         for start in range(first, first + count, LANES):

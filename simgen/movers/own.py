@@ -14,11 +14,13 @@ from trajectories.trajectory import checked_poses
 
 def own_movers(world: World) -> list[OwnMover]:
     """As they are drawn."""
-    bare = {
-        model: Model(without_snow(model.mesh), [(grain, mesh and without_snow(mesh)) for grain, mesh in model.simpler])
-        for model in {model for mover in world.movers for model in mover.models}
-    }
+    bare = {model: _bare(model) for model in {model for mover in world.movers for model in mover.models}}
     return [replace(mover, models=[bare[model] for model in mover.models]) for mover in world.movers]
+
+
+def _bare(model: Model) -> Model:
+    simpler = [(threshold, mesh and without_snow(mesh)) for threshold, mesh in model.simpler]
+    return Model(without_snow(model.mesh), simpler)
 
 
 def at_times(mover: OwnMover, times: np.ndarray) -> Mover:

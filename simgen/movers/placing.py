@@ -14,13 +14,13 @@ import numpy as np
 from simgen.movers.figures.animal import animal
 from simgen.movers.figures.ball import ball
 from simgen.movers.figures.car import car
-from simgen.movers.figures.figure import Figure, Going, pick
+from simgen.movers.figures.figure import Figure, Progress, pick
 from simgen.movers.figures.person import person
 from simgen.movers.mover import Mover
 from simgen.movers.obstacles import BOTTOM, FOOTPRINT, TOP, X, Y
 from simgen.movers.quantiles import quantile, quantiles
-from simgen.movers.room import Room
 from simgen.movers.settings import MoverSettings
+from simgen.movers.surroundings import Surroundings
 from simgen.movers.track import ROAD_AHEAD, Body, first_free, lay_out, turning_radius
 from simgen.render.layout import FROM_NED
 from trajectories.camera import Camera
@@ -28,7 +28,7 @@ from trajectories.distributions import ZERO, Distribution, stream
 from trajectories.trajectory import Trajectory
 
 FIGURES = {"ball": ball, "car": car, "person": person, "animal": animal}
-PLACES, DRAWS = 40, 6  # locations tried for one kind, size and speed, and how often those are drawn
+LOCATIONS, DRAWS = 40, 6  # locations tried for one kind, size and speed, and how often those are drawn
 ROAD_DIRECTIONS = 24
 ANY_DIRECTION = Distribution("uniform", (-180.0, 180.0))
 IN_VIEW = 0.85  # of the field of view: the bearings that are drawn by default
@@ -68,19 +68,19 @@ class Placer:
 
     def __init__(
         self,
-        room: Room,
+        surroundings: Surroundings,
         settings: MoverSettings,
         camera: Camera,
         near: float,
         path: Trajectory,
         names: Sequence[int | str],
     ) -> None:
-        self.room, self.settings, self.lens, self.times = room, settings, camera.lens, path.times
+        self.surroundings, self.settings, self.lens, self.times = surroundings, settings, camera.lens, path.times
         self.figures, self.poses, rng = figures_of(settings), FROM_NED @ path.poses, stream(*names, "movers")
-        self.kinds = [kind for kind in settings.kinds if settings.kind or kind != "car" or room.has_roads]
+        self.kinds = [kind for kind in settings.kinds if settings.kind or kind != "car" or surroundings.has_roads]
         self.count = round(quantile(settings.count, rng.random()))
         # Each key of each try has its own number, so that no setting moves another's value
-        self.chances = rng.random((self.count, DRAWS, 4, PLACES))
+        self.chances = rng.random((self.count, DRAWS, 4, LOCATIONS))
         widest = min(IN_VIEW * camera.fov_deg / 2 + max((abs(eye.yaw_deg) for eye in camera.eyes), default=0), 180)
         self.bearings = settings.bearing_deg or Distribution("uniform", (-widest, widest))
         self.mounts = np.array([eye.poses(np.eye(4)[None])[0, :3, :3] for eye in camera.eyes] or [np.eye(3)])
@@ -93,11 +93,12 @@ class Placer:
     def find(self, number: int, first: int = 0, *, roam: bool = False) -> Mover | None:
         """A mover at the earliest of its tries, from `first` on, that is free. Unless it roams, it is met at t = 0."""
         latest = max(self.times[-1] - ENDS, 0) if roam and self.settings.roaming else 0
-        for redraws in range(first // PLACES, DRAWS):
-            own, *places = self.chances[number, redraws]
+        for redraws in range(first // LOCATIONS, DRAWS):
+            own, *locations = self.chances[number, redraws]
             when, *chances = own[:11].tolist()
             meeting = self._meeting(latest * (2 * when - 1)) if latest else self._middle
-            if mover := self._try(self._draw(*chances), meeting, places, redraws, max(first - redraws * PLACES, 0)):
+            skipped = max(first - redraws * LOCATIONS, 0)
+            if mover := self._try(self._draw(*chances), meeting, locations, redraws, skipped):
                 return mover
         return None
 
@@ -114,7 +115,7 @@ class Placer:
         (east, north, up), eye = pose[:3, 2].tolist(), pose[:3, 3].copy()
         by_heading = self.settings.relative_to == "heading" and math.hypot(*step[:2, 3]) > 1e-9
         yaw = math.atan2(*step[:2, 3]) if by_heading else math.atan2(east, north)
-        sight = yaw, up / (math.hypot(east, north) + 1e-9), self.room.level_under(eye)
+        sight = yaw, up / (math.hypot(east, north) + 1e-9), self.surroundings.level_under(eye)
         return _Meeting(float(time), eye, pose[:3, :3] @ self.mounts, sight)
 
     def _law(self, figure: Figure, key: str) -> Distribution:
@@ -128,7 +129,7 @@ class Placer:
         if bounce and self.settings.bounce is None:  # or a ball in a mouse's arena would bounce out of view
             bounce *= min(size / figure.typical["size"].least, 1)
         leg = speed * (quantile(TURN_AFTER, turning) if self.settings.roaming and not figure.on_roads else NEVER)
-        on_roads = figure.on_roads and self.room.has_roads
+        on_roads = figure.on_roads and self.surroundings.has_roads
         directions = ROAD_DIRECTIONS if on_roads and self.settings.direction_deg is None else 1
         width, length = figure.extent[0] * scale, figure.extent[1] * scale
         body = Body(width, length, size, lift, bounce, leg, figure.upright, on_roads, directions)
@@ -142,23 +143,23 @@ class Placer:
         distances, travelled = quantiles(self._law(figure, "distance"), chances[0]), speed * (self.times - meeting.time)
         way = min(max(-travelled[0], travelled[-1]), body.leg + 2 * turning_radius(body))
         reach = distances.max() + way + (1 + ROAD_AHEAD * body.on_roads) * max(body.width, body.length)
-        ground, obstacles = self.room.around(eye, reach, roads=body.on_roads)
+        ground, obstacles = self.surroundings.around(eye, reach, roads=body.on_roads)
         bearings = quantiles(self.bearings, chances[1])
         directions = quantiles(self.settings.direction_deg or ANY_DIRECTION, chances[2])
-        places = np.empty((PLACES, 5))
-        if not lay_out(ground, eye, meeting.sight, body, distances, bearings, directions, places):
+        locations = np.empty((LOCATIONS, 5))
+        if not lay_out(ground, eye, meeting.sight, body, distances, bearings, directions, locations):
             return None
-        seen = self.lens.shows(*self.lens.project((places[:, :3] - eye) @ meeting.rotations)[:2]).any(axis=0)
-        seen &= np.arange(PLACES) >= skipped
+        seen = self.lens.shows(*self.lens.project((locations[:, :3] - eye) @ meeting.rotations)[:2]).any(axis=0)
+        seen &= np.arange(LOCATIONS) >= skipped
         frames, footprints = np.zeros((len(travelled), 4, 4)), self.footprints[: len(self.placed) + 2]
-        world = self.room.world.geometry
-        found, turn = first_free(world, obstacles, ground, eye, places, seen, body, travelled, footprints, frames)
+        world = self.surroundings.world.geometry
+        found, turn = first_free(world, obstacles, ground, eye, locations, seen, body, travelled, footprints, frames)
         if found < 0:
             return None
 
         scale = body.height / figure.extent[2]
-        going = Going(travelled / scale, self.times, speed / scale, body.bounce / scale, scale, looks)
-        matrices, tints = figure.animate(going)
+        progress = Progress(travelled / scale, self.times, speed / scale, body.bounce / scale, scale, looks)
+        matrices, tints = figure.animate(progress)
         direction = math.remainder(directions[found] + 360 * turn / body.directions, 360) if turn else directions[found]
         values = {
             "kind": kind,
@@ -171,7 +172,7 @@ class Placer:
             "bearing": math.radians(bearings[found]),
             "direction": math.radians(direction),
             "time": meeting.time,
-            "places_rejected": redraws * PLACES + found,
+            "places_rejected": redraws * LOCATIONS + found,
             "redraws": redraws,
         }
         return Mover(figure.models, frames * (scale, scale, scale, 1) @ matrices, tints, scale, values, footprints[-1])

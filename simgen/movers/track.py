@@ -44,21 +44,22 @@ def lay_out(
     distances: np.ndarray,
     bearings: np.ndarray,
     directions: np.ndarray,
-    places: np.ndarray,
+    locations: np.ndarray,
 ) -> bool:
-    """Fill in rows of `places`, and say whether any has ground. Bearings and directions are in degrees.
+    """Fill in rows of `locations`, and say whether any has ground. Bearings and directions are in degrees.
 
     A row has the point that the eye must see, which is in the mover's upper half and as near the gaze as may be, then
     the ground's height, and the yaw of travel.
     """
     (yaw, rise, level), grounded = sight, False
     for number, distance in enumerate(distances):
-        place, toward = places[number], yaw + math.radians(bearings[number])
+        location, toward = locations[number], yaw + math.radians(bearings[number])
         x, y = eye[0] + distance * math.sin(toward), eye[1] + distance * math.cos(toward)
         z = height_near(ground, x, y, level)
         middle = z + body.lift + body.height / 2
-        place[0], place[1], place[2] = x, y, middle + min(max(eye[2] + distance * rise - middle, 0), body.height / 5)
-        place[3], place[4], grounded = z, toward + math.radians(directions[number]), grounded or not math.isnan(z)
+        seen = middle + min(max(eye[2] + distance * rise - middle, 0), body.height / 5)
+        location[0], location[1], location[2] = x, y, seen
+        location[3], location[4], grounded = z, toward + math.radians(directions[number]), grounded or not math.isnan(z)
     return grounded
 
 
@@ -68,7 +69,7 @@ def first_free(
     obstacles: Obstacles,
     ground: Footing,
     eye: np.ndarray,
-    places: np.ndarray,
+    locations: np.ndarray,
     in_view: np.ndarray,
     body: Body,
     travelled: np.ndarray,
@@ -79,8 +80,8 @@ def first_free(
 
     The mover keeps out of all `footprints` but the last, which becomes its own. Its poses go in `frames`.
     """
-    for number in range(len(places)):
-        x, y, seen, z, drawn = places[number]
+    for number in range(len(locations)):
+        x, y, seen, z, drawn = locations[number]
         for turn in range(body.directions * in_view[number]):
             start = x, y, z, drawn + 2 * math.pi * turn / body.directions
             if body.on_roads and not _along_a_road(ground, start, body):

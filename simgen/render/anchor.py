@@ -14,7 +14,7 @@ from trajectories.camera import Camera
 from trajectories.trajectory import Trajectory
 
 REACH = 2.5  # metres of path before and after t = 0
-SAME_PLACE = 0.05  # metres. With an even number of frames, paths that bend do not quite meet between the middle two
+SAME_POINT = 0.05  # metres. With an even number of frames, paths that bend do not quite meet between the middle two
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Anchors:
         middle = trajectory.middle_position
         origin = FROM_NED[:3, :3] @ middle
         for anchor in self._found:
-            if math.dist(anchor.origin, origin) < SAME_PLACE:
+            if math.dist(anchor.origin, origin) < SAME_POINT:
                 return anchor
-        points = np.concatenate([one.positions for one in block if math.dist(one.middle_position, middle) < SAME_PLACE])
-        radius = min(float(np.linalg.norm(points - middle, axis=1).max()), REACH + SAME_PLACE)
+        points = np.concatenate([one.positions for one in block if math.dist(one.middle_position, middle) < SAME_POINT])
+        radius = min(float(np.linalg.norm(points - middle, axis=1).max()), REACH + SAME_POINT)
         self._found.append(
             Anchor(
                 origin, radius, select(self.world.geometry, origin, np.zeros(3), radius + camera.spread, camera.focal)

@@ -25,14 +25,14 @@ def clearance(geometry: Geometry, items: DrawList, points: np.ndarray, box: np.n
     """
     low, high, probe = triple(box[0], 0), triple(box[1], 0), _segment(points, 0)[0]
     least, left = reach, 0
-    for item in range(len(items.places)):
-        place = items.places[item]
-        centre, radius = triple(place, CENTRE), place[RADIUS]
+    for item in range(len(items.transforms)):
+        transform = items.transforms[item]
+        centre, radius = triple(transform, CENTRE), transform[RADIUS]
         aside = subtract(centre, probe)
         overhead = aside[0] * aside[0] + aside[1] * aside[1] < radius * radius
         if not (overhead or _distance_to_box(centre, low, high) < radius):
             continue
-        matrix, first = affine(place), items.spans[item, 0] * LANES
+        matrix, first = affine(transform), items.spans[item, 0] * LANES
         for triangle in range(first, first + items.spans[item, 1] * LANES):
             a = move(matrix, corner(geometry, triangle, 0))
             b = move(matrix, corner(geometry, triangle, 1))

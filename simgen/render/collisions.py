@@ -33,12 +33,12 @@ def _touched(stretch: Stretch, moving: Moving, gap: float) -> bool:
     items, eyes, reach = moving.after(stretch.items), stretch.path.positions.astype(np.float32), np.float32(gap + 1e-3)
     for frame, eye in enumerate(eyes):
         after = min(frame + 1, len(eyes) - 1)
-        shifts = (moving.places[after] - moving.places[frame])[:, CENTRE:RADIUS]
-        places, spans, owner = moving.pose(items, frame)
+        shifts = (moving.transforms[after] - moving.transforms[frame])[:, CENTRE:RADIUS]
+        transforms, spans, owner = moving.pose(items, frame)
         way = eyes[after] - eye - shifts  # of the eye, as each part sees it
-        within = np.linalg.norm(places[:, CENTRE:RADIUS] - eye, axis=1) - np.linalg.norm(way, axis=1)
-        for part in np.flatnonzero(within < places[:, RADIUS] + reach):
-            points, one = np.array([eye, eye + way[part]]), DrawList(places[part, None], spans[part, None], owner)
+        within = np.linalg.norm(transforms[:, CENTRE:RADIUS] - eye, axis=1) - np.linalg.norm(way, axis=1)
+        for part in np.flatnonzero(within < transforms[:, RADIUS] + reach):
+            points, one = np.array([eye, eye + way[part]]), DrawList(transforms[part, None], spans[part, None], owner)
             box = np.array([points.min(axis=0) - reach, points.max(axis=0) + reach])
             if clearance(stretch.world.geometry, one, points, box, reach) <= gap:
                 return True

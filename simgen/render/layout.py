@@ -15,8 +15,8 @@ TWO_SIDED, SOLID, TWINNED, CUT_OUT, TWINNED_CUT_OUT = range(5)  # kinds from CUT
 # Columns of `Geometry.attributes`: for three corners each, then the texture repeats in a metre
 NORMALS, COLOURS, UVS, DENSITY, ATTRIBUTES = 0, 9, 18, 24, 25
 
-# Columns of `Geometry.instances` and `DrawList.places`, which both start with a 3x4 matrix
-CENTRE, RADIUS, TINT, SIZE, VELOCITY, PLACE = 12, 15, 16, 19, 20, 23
+# Columns of `Geometry.instances` and `DrawList.transforms`, which both start with a 3x4 matrix, and their count
+CENTRE, RADIUS, TINT, SIZE, VELOCITY, COLUMNS = 12, 15, 16, 19, 20, 23
 
 # Columns of `Geometry.materials`
 COLOUR, SNOW_FROM, TRANSLUCENCY = 0, 3, 4
@@ -36,8 +36,8 @@ class Geometry(NamedTuple):
     texels: np.ndarray  # int32, flat: RGBA of every texture's mip levels, smallest first
     levels: np.ndarray  # int32 (models, levels, 2): first pack and number of packs, finest first
     lod_thresholds: np.ndarray  # (models, levels): a level is used once this many metres cover less than a pixel
-    """Level 0 has no grain: there, 0 marks a chunk of the world's own meshes, which is drawn however small it looks."""
-    instances: np.ndarray  # (instances, PLACE)
+    """Level 0 has none: there, 0 marks a chunk of the world's own meshes, which is drawn however small it looks."""
+    instances: np.ndarray  # (instances, COLUMNS)
     model: np.ndarray  # int32 (instances,)
 
 
@@ -47,7 +47,7 @@ class DrawList(NamedTuple):
     Its triangles are numbered in order, 16 to a pack. Those numbers are the ids in a visibility buffer.
     """
 
-    places: np.ndarray  # (items, PLACE)
+    transforms: np.ndarray  # (items, COLUMNS)
     spans: np.ndarray  # int32 (items, 3): first pack, number of packs, first id
     owner: np.ndarray  # int32 (ids / 16,): the item that a pack belongs to
 

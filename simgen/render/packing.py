@@ -9,7 +9,7 @@ import numpy as np
 
 from simgen.render import layout
 from simgen.render.lanes import LANES, aligned
-from simgen.render.layout import ATTRIBUTES, CENTRE, PACK, PACK_ROWS, PLACE, RADIUS, SIZE, TINT, Geometry
+from simgen.render.layout import ATTRIBUTES, CENTRE, COLUMNS, PACK, PACK_ROWS, RADIUS, SIZE, TINT, Geometry
 from simgen.worlds.materials import CLOUDS, SNOW
 from simgen.worlds.mesh import Material, Mesh, Model, Texture, join
 from simgen.worlds.particles import FALLS, particles
@@ -62,7 +62,7 @@ def pack(world: World, texture_scale: float = 1, texture_contrast: float = 1, sp
     lod_thresholds = np.full(levels.shape[:2], np.inf, np.float32)
     parts, start = [], 0
     for number, model in enumerate(models):
-        lod_thresholds[number, 1 : 1 + len(model.simpler)] = [grain for grain, _ in model.simpler]
+        lod_thresholds[number, 1 : 1 + len(model.simpler)] = [threshold for threshold, _ in model.simpler]
         for level, part in enumerate(_MODELS[model][0]):
             if part:
                 levels[number, level] = start, len(part.packs)
@@ -175,7 +175,7 @@ def _instances(world: World, models: list[Model], chunks: np.ndarray) -> tuple[n
     spheres = np.vstack([*(_MODELS[one][1] for one in models), chunks])[model]
     linear = matrices[:, :, :3]
     stretch = np.abs(linear.swapaxes(1, 2) @ linear).sum(axis=2).max(axis=1) ** 0.5  # no less than the true stretch
-    rows = np.zeros((len(model), PLACE), np.float32)
+    rows = np.zeros((len(model), COLUMNS), np.float32)
     rows[:, :CENTRE] = matrices.reshape(-1, 12)
     rows[:, CENTRE:RADIUS] = np.einsum("nij,nj->ni", linear, spheres[:, :3]) + matrices[:, :, 3]
     rows[:, RADIUS], rows[:, SIZE] = spheres[:, 3] * stretch, stretch

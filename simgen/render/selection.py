@@ -7,7 +7,7 @@ import numpy as np
 
 from simgen.render.jit import inline, kernel
 from simgen.render.lanes import LANES
-from simgen.render.layout import CENTRE, PLACE, RADIUS, SIZE, DrawList, Geometry
+from simgen.render.layout import CENTRE, COLUMNS, RADIUS, SIZE, DrawList, Geometry
 from simgen.render.vectors import Vector, dot, scale, subtract, triple
 
 SMALLEST = 0.45  # pixels: the radius below which an instance is left out
@@ -19,7 +19,7 @@ def select(geometry: Geometry, origin: np.ndarray, half_path: np.ndarray, bulge:
     """The draw list for an eye that keeps within `bulge` of the segment `origin` ± `half_path`."""
     ranks, levels = np.empty(len(geometry.model), np.uint16), np.empty(len(geometry.model), np.int32)
     count, packs = _rank(geometry, origin, half_path.astype(f32), f32(bulge), f32(focal), ranks, levels)
-    items = DrawList(np.empty((count, PLACE), f32), np.empty((count, 3), np.int32), np.empty(packs, np.int32))
+    items = DrawList(np.empty((count, COLUMNS), f32), np.empty((count, 3), np.int32), np.empty(packs, np.int32))
     _copy(geometry, np.argsort(ranks, kind="stable"), levels, origin, items)
     return items
 
@@ -45,15 +45,15 @@ def _rank(
     count = packs = 0
     eye, path = (f32(origin[0]), f32(origin[1]), f32(origin[2])), triple(half_path, 0)
     for instance in range(len(ranks)):
-        place, model = geometry.instances[instance], geometry.model[instance]
-        distance = max(distance_to_path(subtract(triple(place, CENTRE), eye), path) - bulge, f32(0))
-        pixel = max(distance - place[RADIUS] * f32(0.5), f32(0)) / focal
+        transform, model = geometry.instances[instance], geometry.model[instance]
+        distance = max(distance_to_path(subtract(triple(transform, CENTRE), eye), path) - bulge, f32(0))
+        pixel = max(distance - transform[RADIUS] * f32(0.5), f32(0)) / focal
         level = 0
         for coarser in range(1, geometry.lod_thresholds.shape[1]):
-            level += geometry.lod_thresholds[model, coarser] * place[SIZE] < pixel
+            level += geometry.lod_thresholds[model, coarser] * transform[SIZE] < pixel
         size = geometry.levels[model, level, 1]
         chunk = geometry.lod_thresholds[model, 0] == 0  # without it, a larger surface would have a hole
-        kept = size > 0 and (chunk or place[RADIUS] > pixel * f32(SMALLEST))
+        kept = size > 0 and (chunk or transform[RADIUS] > pixel * f32(SMALLEST))
         ranks[instance] = min(int(math.sqrt(distance) * 8), LEFT_OUT - 1) if kept else LEFT_OUT
         levels[instance] = level
         count, packs = count + kept, packs + kept * size
@@ -63,14 +63,14 @@ def _rank(
 @kernel
 def _copy(geometry: Geometry, order: np.ndarray, levels: np.ndarray, origin: np.ndarray, items: DrawList) -> None:
     packs = 0
-    for item in range(len(items.places)):
+    for item in range(len(items.transforms)):
         instance = order[item]
-        place, source = items.places[item], geometry.instances[instance]
-        for column in range(PLACE):
-            place[column] = source[column]
+        transform, source = items.transforms[item], geometry.instances[instance]
+        for column in range(COLUMNS):
+            transform[column] = source[column]
         for axis in range(3):
-            place[4 * axis + 3] -= origin[axis]
-            place[CENTRE + axis] -= origin[axis]
+            transform[4 * axis + 3] -= origin[axis]
+            transform[CENTRE + axis] -= origin[axis]
         first, count = geometry.levels[geometry.model[instance], levels[instance]]
         items.spans[item, 0], items.spans[item, 1], items.spans[item, 2] = first, count, packs * LANES
         for pack in range(packs, packs + count):

@@ -60,7 +60,7 @@ def from_behind(geometry: Geometry, items: DrawList, number: int, viewpoint: Vec
     item, triangle = find(items, number)
     if kind_of(geometry, triangle) == SOLID or geometry.materials[0, geometry.material[triangle], TRANSLUCENCY] != 0:
         return False
-    a, ab, ac = _sides(geometry, affine(items.places[np.uint64(item)]), triangle)
+    a, ab, ac = _sides(geometry, affine(items.transforms[np.uint64(item)]), triangle)
     return dot(cross(ab, ac), subtract(a, viewpoint)) > 0
 
 
@@ -80,8 +80,8 @@ def surface(geometry: Geometry, items: DrawList, light: Light, number: int, back
     corner's colour and share of sunlight, then the texture.
     """
     item, triangle = find(items, number)
-    place, row = items.places[np.uint64(item)], geometry.attributes[np.uint64(triangle)]
-    matrix = affine(place)
+    transform, row = items.transforms[np.uint64(item)], geometry.attributes[np.uint64(triangle)]
+    matrix = affine(transform)
     a, ab, ac = _sides(geometry, matrix, triangle)
     normal = cross(ab, ac)
     inverse = f32(1) / dot(normal, normal)
@@ -89,7 +89,7 @@ def surface(geometry: Geometry, items: DrawList, light: Light, number: int, back
 
     season, index = np.uint64(light.season), np.uint64(geometry.material[np.uint64(triangle)])
     material, texture = geometry.materials[season, index], geometry.textures[season, index]
-    tint, translucency = multiply(triple(material, COLOUR), triple(place, TINT)), material[TRANSLUCENCY]
+    tint, translucency = multiply(triple(material, COLOUR), triple(transform, TINT)), material[TRANSLUCENCY]
     side = f32(-1) if back else f32(1)
     normals = _normal(matrix, row, 0, side), _normal(matrix, row, 1, side), _normal(matrix, row, 2, side)
     if season == WINTER and normals[0][2] + normals[1][2] + normals[2][2] > f32(3) * material[SNOW_FROM]:

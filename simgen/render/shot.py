@@ -105,10 +105,10 @@ class Stretch:
 
     def within(self, reach: float) -> "Stretch":
         """The same, with only the items that may come so near an eye."""
-        places, spans, owner = self.items
+        transforms, spans, owner = self.items
         reach += self.camera.spread
-        near = np.linalg.norm(places[:, CENTRE:RADIUS], axis=1) < places[:, RADIUS] + reach + self._extent
-        return replace(self, items=DrawList(places[near], spans[near], owner))
+        near = np.linalg.norm(transforms[:, CENTRE:RADIUS], axis=1) < transforms[:, RADIUS] + reach + self._extent
+        return replace(self, items=DrawList(transforms[near], spans[near], owner))
 
     def lit(self, conditions: Mapping[str, Any]) -> "Lit":
         known, key = self.anchor.lit if self.anchor else {}, repr(conditions)

@@ -21,18 +21,18 @@ BEHIND_ITS_TWIN = np.float32(1 - 8e-5)  # scales the 1/depth of a face's back, b
 
 
 @inline
-def placed(place: Any, time: Any) -> Any:
+def placed(transform: Any, time: Any) -> Any:
     """An item's matrix at some time. Only what falls from the sky has a velocity."""
-    x, y, z = affine(place)
-    shift = scale(triple(place, VELOCITY), time)
+    x, y, z = affine(transform)
+    shift = scale(triple(transform, VELOCITY), time)
     return (*x[:3], x[3] + shift[0]), (*y[:3], y[3] + shift[1]), (*z[:3], z[3] + shift[2])
 
 
 @inline
-def sphere_in_view(place: Any, time: Any, view: Any, focal: Any, half_width: Any, half_height: Any) -> Any:
+def sphere_in_view(transform: Any, time: Any, view: Any, focal: Any, half_width: Any, half_height: Any) -> Any:
     """Whether an item's bounding sphere reaches into the view, and its homogeneous centre."""
-    x, y, w = centre = move(view, add(triple(place, CENTRE), scale(triple(place, VELOCITY), time)))
-    radius = place[RADIUS]
+    x, y, w = centre = move(view, add(triple(transform, CENTRE), scale(triple(transform, VELOCITY), time)))
+    radius = transform[RADIUS]
     across = abs(x) - w * half_width < radius * math.sqrt(focal * focal + half_width * half_width)
     down = abs(y) - w * half_height < radius * math.sqrt(focal * focal + half_height * half_height)
     return across & down & (w > -radius), centre

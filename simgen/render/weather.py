@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from simgen.render.lanes import LANES
-from simgen.render.layout import CENTRE, PLACE, RADIUS, TINT, VELOCITY, DrawList
+from simgen.render.layout import CENTRE, COLUMNS, RADIUS, TINT, VELOCITY, DrawList
 from simgen.render.packing import Packed
 from simgen.worlds.particles import CUBE, FALLS
 from trajectories.trajectory import distances_along
@@ -32,14 +32,14 @@ def with_weather(
     for name in falling(world, conditions):
         (first, packs), velocity = world.particles[name], np.array(FALLS[name].velocity)
         centres = _cubes_along(origin - velocity * now, points - np.outer(times, velocity), REACH + margin)
-        places = np.zeros((len(centres), PLACE), np.float32)
-        places[:, [0, 5, 10]] = places[:, TINT : TINT + 3] = 1
-        places[:, 3:12:4] = places[:, CENTRE : CENTRE + 3] = centres
-        places[:, RADIUS], places[:, VELOCITY:] = CUBE, velocity
+        transforms = np.zeros((len(centres), COLUMNS), np.float32)
+        transforms[:, [0, 5, 10]] = transforms[:, TINT : TINT + 3] = 1
+        transforms[:, 3:12:4] = transforms[:, CENTRE : CENTRE + 3] = centres
+        transforms[:, RADIUS], transforms[:, VELOCITY:] = CUBE, velocity
         count, numbers = max(1, round(packs * conditions[name])), np.arange(len(centres))
         spans = np.column_stack(np.broadcast_arrays(first, count, (len(items.owner) + numbers * count) * LANES))
-        owner = np.repeat(len(items.places) + numbers, count)
-        added = places, spans.astype(np.int32), owner.astype(np.int32)
+        owner = np.repeat(len(items.transforms) + numbers, count)
+        added = transforms, spans.astype(np.int32), owner.astype(np.int32)
         items = DrawList(*map(np.concatenate, zip(items, added, strict=True)))
     return items
 

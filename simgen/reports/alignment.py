@@ -62,10 +62,10 @@ def _write_neurons(results: Mapping[str, Alignment], path: Path) -> None:
 def _scores(results: Mapping[str, Alignment]) -> Figure:
     figure = Figure((WIDTH, 0.7 + 0.45 * len(results)))
     axes = figure.subplots()
-    for place, result in enumerate(results.values()):
+    for position, result in enumerate(results.values()):
         summary, jitter = result.summary(), np.random.default_rng(0).uniform(-0.25, 0.25, len(result.r))
-        axes.scatter(result.normalised(result.r), jitter - place, 10, COLOURS[0], alpha=0.45, lw=0)
-        axes.errorbar(summary["score"], -place, xerr=summary["sem"], fmt="o", color="black", ms=5, capsize=3)
+        axes.scatter(result.normalised(result.r), jitter - position, 10, COLOURS[0], alpha=0.45, lw=0)
+        axes.errorbar(summary["score"], -position, xerr=summary["sem"], fmt="o", color="black", ms=5, capsize=3)
     axes.axvline(0, color=MUTED, lw=0.6)
     axes.set_yticks(-np.arange(len(results)), list(map(shortened, results)))
     axes.set(xlabel="score", ylim=(0.5 - len(results), 0.5))
@@ -79,8 +79,8 @@ def _pairs(results: Mapping[str, Alignment]) -> Figure:
     columns = min(len(others), 3)
     rows = math.ceil(len(others) / columns)
     figure = Figure((WIDTH, 3.2 * rows))
-    for place, (name, scores) in enumerate(others):
-        axes = figure.add_subplot(rows, columns, place + 1)
+    for position, (name, scores) in enumerate(others):
+        axes = figure.add_subplot(rows, columns, position + 1)
         axes.plot(ends, ends, color=MUTED, lw=0.6)
         axes.scatter(first, scores, 14, COLOURS[0], alpha=0.6, lw=0)
         axes.set(xlabel=shortened(reference), ylabel=shortened(name), xlim=ends, ylim=ends, aspect=1)
@@ -104,14 +104,14 @@ def _limits(layers: list[dict[str, float]]) -> list[Span]:
 @chart
 def _layers(result: Alignment, limits: list[Span]) -> Figure:
     figure = Figure((WIDTH, 2.6))
-    layers, places = result.summary()["layers"].values(), range(len(result.layers))
+    layers, positions = result.summary()["layers"].values(), range(len(result.layers))
     test, validation, counts = panels = figure.subplots(1, 3)
-    test.errorbar(places, [one["score"] for one in layers], [one["sem"] for one in layers], marker="o", capsize=3)
-    validation.plot(places, [one["validation"] for one in layers], marker="o")
-    counts.bar(places, [one["best_for"] for one in layers])
+    test.errorbar(positions, [one["score"] for one in layers], [one["sem"] for one in layers], marker="o", capsize=3)
+    validation.plot(positions, [one["validation"] for one in layers], marker="o")
+    counts.bar(positions, [one["best_for"] for one in layers])
     counts.locator_params("y", integer=True)
     titles = "Test score", "Validation R², which picks the layer", "Neurons that it predicts best"
     for axes, title, limit in zip(panels, titles, limits, strict=True):
-        axes.set(title=title, xlim=(-0.6, len(places) - 0.4), ylim=limit)
-        axes.set_xticks(places, result.layers, rotation=30, ha="right")
+        axes.set(title=title, xlim=(-0.6, len(positions) - 0.4), ylim=limit)
+        axes.set_xticks(positions, result.layers, rotation=30, ha="right")
     return figure

@@ -64,7 +64,7 @@ def preview(
     with closing(ClipMaker(settings.model_copy(update={"device": "cpu"}))) as maker:
         made = maker.clips("train", range(start, start + count), tally)
         frames, texts = zip(*((one.side_by_side()[shown].copy(), _caption(one.info)) for one in made), strict=True)
-    tally.check_drops(len(settings.cells))
+    tally.check_losses(len(settings.cells))
     for name, left_out in (+tally.movers_left_out).items():
         log.warning(
             "In %s, %d of %d movers found no free location in view.", name, left_out, left_out + tally.movers[name]

@@ -12,10 +12,10 @@ from shards.manifest import Manifest
 from simgen.reports import footage
 from simgen.reports import summary as summaries
 from simgen.reports.mean_flow import MeanFlow
-from simgen.reports.motion import distances_along
 from simgen.reports.page import COLOURS, MUTED, WIDTH, chart
 from simgen.reports.sample import Entry
 from trajectories.distributions import Distribution
+from trajectories.trajectory import distances_along
 
 MAX_PATHS = 200
 ARROWS = 13  # along the image's longer side
@@ -47,7 +47,7 @@ def pictures(
 def _panels(count: int) -> tuple[Figure, list[Any]]:
     rows = math.ceil(count / 4)
     figure = Figure((WIDTH, 2.1 * rows))
-    return figure, [figure.add_subplot(rows, 4 if count > 3 else 3, place + 1) for place in range(count)]
+    return figure, [figure.add_subplot(rows, 4 if count > 3 else 3, index + 1) for index in range(count)]
 
 
 @chart
@@ -119,7 +119,7 @@ def _paths(paths: list[np.ndarray], slopes: np.ndarray) -> Figure:
     figure = Figure((WIDTH, 3.3))
     above, side, slope = figure.subplots(1, 3)
     shown = [paths[number] for number in np.random.default_rng(0).permutation(len(paths))[:MAX_PATHS]]
-    profiles = [np.column_stack([distances_along(path), path[:, 2]]) for path in shown]
+    profiles = [np.column_stack([distances_along(path[:, :2]), path[:, 2]]) for path in shown]
     for axes, lines in (above, [path[:, :2] for path in shown]), (side, profiles):
         axes.add_collection(LineCollection(lines, color=COLOURS[0], alpha=min(0.8, 4 / len(shown) ** 0.5), lw=0.9))
         axes.plot(0, 0, "o", color=COLOURS[1], ms=4)

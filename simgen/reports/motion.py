@@ -47,11 +47,6 @@ def read_motion(info: Mapping[str, Any]) -> StoredMotion:
     return StoredMotion(values, linear * moving, _agree(labels, trajectory), path)
 
 
-def distances_along(path: np.ndarray) -> np.ndarray:
-    """The metres to each point, as seen from above."""
-    return np.cumsum([0, *np.linalg.norm(np.diff(path[:, :2], axis=0), axis=1)])
-
-
 def _gait_and_gaze(info: Mapping[str, Any], trajectory: Trajectory) -> dict[str, float]:
     values = {name: float(info["walk"][name]) for name in ("step_rate", "bob", "sway") if "walk" in info}
     if "fixation_points" in info:

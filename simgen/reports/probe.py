@@ -62,22 +62,22 @@ def write_probe(result: Physiology, out: Path | str, model: str = "model") -> No
 def claim_folders(out: Path, models: Iterable[str]) -> list[Path]:
     """Make the folder for each model's results: `out` itself for one model, and numbered folders in it for several."""
     names = folder.public_names(*models)
-    places = [out]
+    destinations = [out]
     if len(names) > 1:
         folder.claim(out, COMPARISON)
         words = (re.sub(r"[^\w-]+", "-", name[-40:]).strip("-") for name in names)
-        places = [out / f"{number}-{word}" for number, word in enumerate(words, 1)]
-    for place in places:
-        folder.claim(place, "probe", UNITS_FILE)
-    return places
+        destinations = [out / f"{number}-{word}" for number, word in enumerate(words, 1)]
+    for destination in destinations:
+        folder.claim(destination, "probe", UNITS_FILE)
+    return destinations
 
 
 def write_probes(results: Mapping[str, Physiology], out: Path | str) -> None:
     """Write each model's results, by name, and for several models a `summary.json` and `report.html` of them all."""
     out = Path(out)
-    places = claim_folders(out, results)
-    for (name, result), place in zip(results.items(), places, strict=True):
-        write_probe(result, place, name)
+    destinations = claim_folders(out, results)
+    for (name, result), destination in zip(results.items(), destinations, strict=True):
+        write_probe(result, destination, name)
     if len(results) == 1:
         return
     results = dict(zip(folder.public_names(*results), results.values(), strict=True))
@@ -88,7 +88,7 @@ def write_probes(results: Mapping[str, Physiology], out: Path | str) -> None:
         "probe_comparison.html",
         f"{len(results)} models",
         summaries=summaries,
-        links={name: f"{place.name}/{folder.REPORT}" for name, place in zip(results, places, strict=True)},
+        links={name: f"{own.name}/{folder.REPORT}" for name, own in zip(results, destinations, strict=True)},
         indices=INDICES,
         picture=charts.comparison(summaries),
     )

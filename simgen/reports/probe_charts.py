@@ -76,12 +76,13 @@ def index_strips(layers: Layers) -> Figure:
     figure = Figure((WIDTH, 2.9))
     keys = ("circular_variance", "direction_selectivity", "speed_index")
     for key, axes in zip(keys, figure.subplots(1, len(keys)), strict=True):
-        for place, units in enumerate(layers.values()):
+        for position, units in enumerate(layers.values()):
             jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(units[key]))
-            axes.scatter(place + jitter, units[key], 9, COLOURS[0], alpha=0.5, lw=0, label="" if place else "a unit")
+            label = "" if position else "a unit"
+            axes.scatter(position + jitter, units[key], 9, COLOURS[0], alpha=0.5, lw=0, label=label)
             if len(values := units[key][np.isfinite(units[key])]):
                 middle = values.mean() if key in MEANS else np.median(values)
-                axes.hlines(middle, place - 0.32, place + 0.32, "black", lw=2, label="this model")
+                axes.hlines(middle, position - 0.32, position + 0.32, "black", lw=2, label="this model")
         _references(axes, key, list(layers), shift=0.42)
         axes.set_title(f"{INDICES[key].label} ({'mean' if key in MEANS else 'median'})")
     _legend(figure, "outside right center")
@@ -113,12 +114,12 @@ def _references(axes: Axes, key: str, layers: list[str], shift: float) -> None:
     axes.set_xticks(range(len(layers)), layers, rotation=30, ha="right")
 
 
-def _legend(figure: Figure, place: Any, **options: Any) -> None:
+def _legend(figure: Figure, position: Any, **options: Any) -> None:
     """One entry for each label in any panel."""
     entries = {
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(entries.values(), entries, loc=place, **options)
+    figure.legend(entries.values(), entries, loc=position, **options)
 
 
 def _sheet(layers: Layers, columns: int = SHOWN) -> tuple[Figure, Axes]:
@@ -185,8 +186,8 @@ def frequency_planes(result: Physiology) -> Figure:
         """The positions of a few of the lengths in each cell, longest first, and the length at each position."""
         values, centres = np.sort([*lengths])[::-1], np.array([*cells])
         chosen = np.arange(len(values))[:: math.ceil(len(values) / 3)]
-        places = centres[:, None] + half * ((2 * chosen + 1) / len(values) - 1)
-        return places.ravel(), np.tile(values[chosen], len(centres))
+        positions = centres[:, None] + half * ((2 * chosen + 1) / len(values) - 1)
+        return positions.ravel(), np.tile(values[chosen], len(centres))
 
     x, wavelengths = ticks(result.settings.wavelengths, range(columns))
     y, periods = ticks(result.settings.periods, range(0, -len(layers), -1))
@@ -213,15 +214,15 @@ def plaid_correlations(layers: Layers, directions: int) -> Figure:
     figure = Figure((WIDTH, 0.4 + 1.85 * rows))
     z = np.linspace(-3, 3, 121)
     other, boundary = np.tanh(z), np.tanh(z.clip(0) + indices.plaid_margin(directions))
-    for place, (name, units) in enumerate(layers.items()):
-        axes = figure.add_subplot(rows, 6, place + 1)
+    for position, (name, units) in enumerate(layers.items()):
+        axes = figure.add_subplot(rows, 6, position + 1)
         axes.plot(other, boundary, boundary, other, color="#b9c0c9", lw=1)
         colours = _class_colours(units)
         axes.scatter(
             units["component_correlation"], units["pattern_correlation"], 10, colours, alpha=0.8, lw=0, zorder=3
         )
         axes.set(title=name, xlim=(-1.05, 1.05), ylim=(-1.05, 1.05), xticks=(-1, 0, 1), yticks=(-1, 0, 1), aspect=1)
-        axes.set(xlabel="component", ylabel="" if place % 6 else "pattern")
+        axes.set(xlabel="component", ylabel="" if position % 6 else "pattern")
     return figure
 
 

@@ -5,7 +5,6 @@ A manifest's configuration is never validated as a whole, since that would run a
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from statistics import NormalDist
 from typing import Any
 
@@ -14,10 +13,11 @@ import numpy as np
 from shards.manifest import SPLITS, Manifest
 from simgen.movers.quantiles import quantiles as values_at
 from simgen.reports import captions
-from simgen.reports.motion import distances_along
 from simgen.reports.sample import Entry
 from trajectories.distributions import Distribution, von_mises_density
 from trajectories.motion import MotionSettings
+from trajectories.tables import table
+from trajectories.trajectory import distances_along
 
 UNITS = {
     "heading_yaw": "deg",
@@ -61,18 +61,18 @@ def label_values(sample: list[Entry]) -> dict[str, np.ndarray]:
 
 def configured(manifest: Manifest) -> dict[str, Distribution]:
     """The distributions that labels were drawn from. Only a straight path with a turning gaze has any."""
-    table = manifest.config.get("motion")
-    if table is None or manifest.labels_are_measured:
+    motion = manifest.config.get("motion")
+    if motion is None or manifest.labels_are_measured:
         return {}
     factors = manifest.config.get("factors") or {}
-    given = {key: value for key in DRAWN if (value := factors.get(f"motion.{key}", table.get(key))) is not None}
+    given = {key: value for key in DRAWN if (value := factors.get(f"motion.{key}", motion.get(key))) is not None}
     settings = MotionSettings.parse(given)
     return {key.removesuffix("_deg"): getattr(settings, key) for key in DRAWN}
 
 
 def slopes(sample: list[Entry]) -> np.ndarray:
     """In degrees upward, from the first frame to the last, of each clip that goes anywhere."""
-    ends = np.array([[entry.motion.path[-1, 2], distances_along(entry.motion.path)[-1]] for entry in sample])
+    ends = np.array([[entry.motion.path[-1, 2], distances_along(entry.motion.path[:, :2])[-1]] for entry in sample])
     rise, run = ends.reshape(-1, 2).T
     return np.degrees(np.arctan2(rise, run))[np.hypot(rise, run) > MIN_TRAVEL]
 
@@ -226,7 +226,7 @@ def as_text(name: str, summary: Summary) -> str:
     for environment, one in summary["environments"].items():
         shares = (percent(one[key]) for key in ("share", "configured_share", "rejection_rate"))
         rows.append([environment, f"{one['clips']:,}", *shares, f"{one['drops']:,}"])
-    lines += ["", *_table(rows)]
+    lines += ["", *table(rows).splitlines()]
     if summary["factors"]:
         lines += ["", f"Factors: {describe_design(summary)}"]
         lines += [f"  {key}: {', '.join(map(captions.level, values))}" for key, values in summary["factors"].items()]
@@ -239,14 +239,9 @@ def as_text(name: str, summary: Summary) -> str:
             )
         if not any(one["configured"] for one in summary["labels"].values()):
             rows = [row[:-2] for row in rows]
-        lines += ["", *[MEASURED] * summary["labels_are_measured"], *_table(rows), ""]
+        lines += ["", *[MEASURED] * summary["labels_are_measured"], *table(rows).splitlines(), ""]
         if summary["slope"]:
             lines.append(f"slopes of paths: {describe_slope(summary['slope'])}")
         lines += [f"{condition}: {describe_mix(mix)}" for condition, mix in summary["conditions"].items()]
     # A stranger's names must not reach the terminal as escape codes
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines).rstrip()
-
-
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]

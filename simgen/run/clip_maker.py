@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from trajectories.distributions import stream
 from trajectories.errors import InputError
 from trajectories.paths.base import Draw, Motion, Placement
 from trajectories.simulator import Environment, Footage, Scene, Simulator
+
+if TYPE_CHECKING:
+    from simgen.scene import Scene as EmbeddedScene
+    from simgen.simulator import EmbeddedSimulator
 
 MAX_DROPPED = 0.02  # the share of an environment's motions. With more, its labels would be skewed
 MAX_LEFT_OUT = 2 / 3  # the share of an environment's movers. Half of cars may be, as many views show no road
@@ -41,7 +45,7 @@ def clips(config: ConfigSource = None, split: str = "train", **options: Any) -> 
         with closing(ClipMaker(settings)) as maker:
             for job in plan_jobs(settings):
                 for clip in maker.clips(job.split, job.indices, tally) if job.split == name else ():
-                    tally.check_drops(len(settings.cells))
+                    tally.check_losses(len(settings.cells))
                     yield clip
 
     return generate()
@@ -62,7 +66,7 @@ class Tally:
         for name, counts in vars(self).items():
             counts.update({environment: sign * count for environment, count in getattr(other, name).items()})
 
-    def check_drops(self, cells: int) -> None:
+    def check_losses(self, cells: int) -> None:
         """Refuse once drops or movers left out are past their share by more than chance. A block counts once."""
         for name, count in self.drops.items():
             drops, motions = round(count / cells), round((count + self.environments[name]) / cells)
@@ -132,46 +136,38 @@ class ClipMaker:
         Every cell draws the same random numbers, and a location counts only if it is free for all of them.
         """
         config, cells, base = self.config, self.config.cells, self.config.environments[number]
-        simulator, block, times = self.simulators[base.simulator], indices[0] // len(cells), config.camera.times
+        simulator, block = self.simulators[base.simulator], indices[0] // len(cells)
         environments = [cell.environments[number] for cell in cells]
         conditions = [environment.conditions.draw(config.seed, split, block) for environment in environments]
         if (camera := config.camera.for_clip(config.seed, split, block)) is not config.camera:
-            cast(Any, simulator).use(camera)  # a configuration allows this only with the embedded simulator
+            cast("EmbeddedSimulator", simulator).use(camera)  # a configuration allows this with no other simulator
+
+        def enter(cell: int) -> Scene:
+            return simulator.enter(environments[cell], seed)
+
+        def try_location(motions: list[Motion], rng: np.random.Generator) -> list[_Planned]:
+            placements, planned = _place_motions(motions, enter, rng, config.camera.times), []
+            trajectories = [placement.trajectory for placement in placements]
+            for cell, placement in enumerate(placements):
+                enter(cell)
+                shot = simulator.plan(placement.trajectory, conditions[cell], trajectories, placement.fixation_points)
+                if shot is None:
+                    return []
+                index = block * len(cells) + cell
+                planned.append(_Planned(index, environments[cell], placement, conditions[cell], shot, camera))
+            return planned
+
         for dropped in range(MAX_MOTIONS):
             motions = [cell.motion.sample(config.seed, split, block, dropped) for cell in cells]
-            places = stream(*Draw(config.seed, split, block, dropped).names, "place")
+            names = Draw(config.seed, split, block, dropped).names
+            locations = stream(*names, "place")
             for rejected in range(base.collision.attempts):
-                placements = _place_motions(
-                    motions, lambda cell: simulator.enter(environments[cell], seed), places, times
-                )
-                shots, trajectories = [], [placement.trajectory for placement in placements]
-                for placement, environment, drawn in zip(placements, environments, conditions, strict=False):
-                    simulator.enter(environment, seed)
-                    if (
-                        shot := simulator.plan(placement.trajectory, drawn, trajectories, placement.fixation_points)
-                    ) is None:
-                        break
-                    shots.append(shot)
-                if len(shots) == len(cells):
+                if planned := try_location(motions, locations):
                     tally.rejections[base.name] += rejected * len(indices)
-                    made = zip(environments, placements, conditions, shots, strict=True)
-                    planned = [_Planned(block * len(cells) + cell, *one, camera) for cell, one in enumerate(made)]
-                    self._add_movers(planned, seed, Draw(config.seed, split, block, dropped).names)
+                    _add_movers(planned, enter, names)
                     return [planned[index % len(cells)] for index in indices]
             tally.drops[base.name] += len(indices)
         raise _too_many_drops(base.name, f"{MAX_MOTIONS} motions in a row, in {base.collision.attempts:,} tries each")
-
-    def _add_movers(self, block: list[_Planned], seed: int, names: tuple[int | str, ...]) -> None:
-        """They come last, so that they change nothing about the observer."""
-        scenes: dict[int, Any] = {
-            cell: self.simulators[one.environment.simulator].enter(one.environment, seed)
-            for cell, one in enumerate(block)
-            if one.environment.draws_movers
-        }
-        placers = {cell: scene.placer(block[cell].shot, names) for cell, scene in scenes.items()}
-        place_alike(list(placers.values()), [block[cell].placement.pursued for cell in placers])
-        for cell, placer in placers.items():
-            block[cell] = block[cell]._replace(shot=scenes[cell].add_movers(block[cell].shot, placer))
 
     def _clip(self, split: Split, planned: _Planned, footage: Footage) -> Clip:
         config, poses = self.config, planned.placement.trajectory.poses
@@ -201,6 +197,16 @@ def _place_motions(
         if len(tries := {one.pursued.tries for one in placements if one.pursued}) < 2:
             return placements
         motions = [motion.pursuing_from(max(tries)) for motion in motions]  # so that all follow the same mover
+
+
+def _add_movers(block: list[_Planned], enter: Callable[[int], Scene], names: tuple[int | str, ...]) -> None:
+    """They come last, so that they change nothing about the observer."""
+    cells = [cell for cell, one in enumerate(block) if one.environment.draws_movers]
+    scenes = {cell: cast("EmbeddedScene", enter(cell)) for cell in cells}
+    placers = {cell: scene.placer(block[cell].shot, names) for cell, scene in scenes.items()}
+    place_alike(list(placers.values()), [block[cell].placement.pursued for cell in placers])
+    for cell, placer in placers.items():
+        block[cell] = block[cell]._replace(shot=scenes[cell].add_movers(block[cell].shot, placer))
 
 
 def _too_many_drops(environment: str, count: str) -> InputError:

@@ -108,7 +108,7 @@ def _collect(reports: Reports, corpus: CorpusWriter, progress: Progress, cells: 
         for job, report in reports:
             total.add(latest.pop(job, Tally()), -1)
             total.add(report)
-            total.check_drops(cells)
+            total.check_losses(cells)
             if isinstance(report, Shard):
                 corpus.add(report)
             else:

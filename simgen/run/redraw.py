@@ -15,8 +15,8 @@ from shards.tar import read_shard
 from simgen.config.corpus import Config
 from simgen.config.embedded import EmbeddedEnvironment
 from simgen.config.stored import shareable, with_new_keys
+from simgen.run.any_map import entries_of_any_map
 from simgen.run.clip_maker import ClipMaker
-from simgen.run.dry_run import entries_of_any_map
 from simgen.run.fingerprint import MAPS, check_environments
 from simgen.run.plan import Job, environment_numbers
 from trajectories.errors import InputError

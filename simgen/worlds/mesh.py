@@ -156,7 +156,7 @@ class Model:
 
     mesh: Mesh
     simpler: Sequence[tuple[float, Mesh | None]] = ()
-    """By rising grain: once that many metres cover less than a pixel, this mesh is drawn instead, or nothing is."""
+    """By rising threshold: once that many metres cover less than a pixel, this mesh or nothing is drawn instead."""
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

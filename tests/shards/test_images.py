@@ -3,7 +3,8 @@ import pytest
 import webdataset
 
 from shards.classes import centre_class
-from shards.images import ImageDataset, open_split
+from shards.images import ImageDataset
+from shards.splits import open_split
 from tests.train.objectives.scenes import write_tar
 from trajectories.errors import InputError
 

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from shards.dataset import ClipDataset
-from shards.images import open_split
 from shards.index import write_index
 from shards.manifest import Manifest
 from shards.pipeline import clip_pipeline
+from shards.splits import open_split
 from shards.store import Store, bucket
 from shards.stream import ClipStream
 from shards.tar import DamagedShard

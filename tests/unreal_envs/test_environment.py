@@ -10,7 +10,7 @@ from unreal_envs import AirSimEnvironment
 
 def places(**table):
     environment, rng = AirSimEnvironment.parse(table), stream(0)
-    return np.array([environment.draw_place(rng) for _ in range(2000)])
+    return np.array([environment.draw_location(rng) for _ in range(2000)])
 
 
 @pytest.mark.parametrize(("name", "reach"), [("AirSimNH", 150), ("TrapCamera", 10), ("Blocks", 50)])

@@ -8,7 +8,7 @@ from dorsalnet import Model
 from dorsalnet.analyses.baselines import open_model
 from dorsalnet.analyses.subject import evaluating, on_device
 from dorsalnet.bins import HEADINGS
-from shards.images import open_clips
+from shards.splits import open_clips
 from shards.store import Location
 from train.evaluation.features import each_once
 from train.evaluation.scores import Evaluation
@@ -34,16 +34,16 @@ def evaluate(
     watch: Watcher | None = None,
 ) -> Evaluation:
     """Run a model, or the one that a path or built-in name stands for, on every clip of a split once."""
-    place = pick_device(device)
+    chosen_device = pick_device(device)
     opened = model if isinstance(model, Model) else open_model(model)
     if not isinstance(opened, Model) or opened.head is None:
         raise InputError("This model has no self-motion head. Score its layers with --linear-probe.")
     dataset = open_clips(corpus, split, eye, opened.eyes)
-    source, model = Source.of(model, dataset), on_device(opened, place)
+    source, model = Source.of(model, dataset), on_device(opened, chosen_device)
     camera, bins = dataset.camera, model.spec.bins
     add_targets(dataset, bins)
-    batches = each_once(dataset, place)
-    scores = torch.empty(len(dataset), 2, len(bins), device=place)
+    batches = each_once(dataset, chosen_device)
+    scores = torch.empty(len(dataset), 2, len(bins), device=chosen_device)
     with torch.no_grad(), evaluating(model):
         for batch in batches:
             outputs, gains = run(model, camera, batch)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from dorsalnet.analyses.baselines import open_model
 from dorsalnet.analyses.pooling import central_mean
 from dorsalnet.analyses.subject import Subject, on_device
-from shards.images import Dataset
+from shards.splits import Dataset
 from shards.store import Location
 from shards.stream import ClipStream
 from train.hardware import pick_device

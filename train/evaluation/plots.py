@@ -45,8 +45,8 @@ def plot(evaluation: Evaluation, path: Location) -> None:
     rows, columns = -(-count // 5), min(count, 5)
     figure = Figure(figsize=(max(3 * columns, 6), 3.4 * rows + 0.4), layout="constrained")
     summary = evaluation.summary()
-    for place, name in enumerate(evaluation.targets, 1):
-        axes, (scale, unit) = figure.add_subplot(rows, columns, place), in_degrees(name)
+    for position, name in enumerate(evaluation.targets, 1):
+        axes, (scale, unit) = figure.add_subplot(rows, columns, position), in_degrees(name)
         truth, estimate = (scale * one for one in unwrapped(name, evaluation.truth[name], evaluation.estimates[name]))
         low, high = (bound.item() for bound in torch.cat([truth, estimate]).aminmax())
         axes.plot([low, high], [low, high], color=GREY, linewidth=0.8)
@@ -72,7 +72,7 @@ def plot_by(evaluation: Evaluation, path: Location, key: str, curves: str | None
     numeric = all(isinstance(level["value"], float) for level in levels)
     names = list(dict.fromkeys(level_name(key, level) for level in levels))
 
-    def place(level: dict[str, Any]) -> float:
+    def position(level: dict[str, Any]) -> float:
         return level["value"] * in_degrees(key)[0] if numeric else names.index(level_name(key, level))
 
     figure = Figure(figsize=(max(3 * len(targets), 6), 6), layout="constrained")
@@ -81,9 +81,9 @@ def plot_by(evaluation: Evaluation, path: Location, key: str, curves: str | None
     for target, (above, below) in zip(targets, panels.T, strict=True):
         for at, (groups, colour) in enumerate(zip(lines.values(), colours, strict=True)):
             shift = 0 if numeric else 0.4 * (at - (len(lines) - 1) / 2) / len(lines)
-            places = [place(group["levels"][0]) + shift for group in groups]
+            positions = [position(group["levels"][0]) + shift for group in groups]
             for axes, score in (above, "mae"), (below, "bias"):
-                _curve(axes, places, groups, target, score, color=colour, linestyle="-" if numeric else "")
+                _curve(axes, positions, groups, target, score, color=colour, linestyle="-" if numeric else "")
         unit = in_degrees(target)[1]
         above.set(title=target, ylabel=_with_unit("mean absolute error", unit), ylim=(0, None))
         below.set(xlabel=key_title(key), ylabel=_with_unit("bias: predicted - true", unit))
@@ -110,12 +110,12 @@ def _colours(levels: list[Any]) -> list[Any]:
     return list(matplotlib.colormaps["tab10" if len(levels) <= 10 else "tab20"](range(len(levels))))
 
 
-def _curve(axes: Axes, places: list[float], groups: list[Any], target: str, score: str, **style: Any) -> None:
+def _curve(axes: Axes, positions: list[float], groups: list[Any], target: str, score: str, **style: Any) -> None:
     scores, scale = [group["targets"][target] for group in groups], in_degrees(target)[0]
     means, errors = (
         [math.nan if one[name] is None else one[name] * scale for one in scores] for name in (score, f"{score}_se")
     )
-    axes.errorbar(places, means, errors, marker="o", markersize=4, capsize=2, elinewidth=0.8, **style)
+    axes.errorbar(positions, means, errors, marker="o", markersize=4, capsize=2, elinewidth=0.8, **style)
 
 
 def _with_unit(words: str, unit: str) -> str:

@@ -1,10 +1,10 @@
 """An evaluation as text."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from shards.table import in_radians, unit_of
+from trajectories.tables import table
 
 
 def as_text(summary: dict[str, Any]) -> str:
@@ -69,12 +69,6 @@ def level_name(key: str, level: dict[str, Any]) -> str:
         return "none" if value is None else value
     low, high = (level.get(end, value) * scale for end in ("low", "high"))
     return f"{low:z.7g}" if low == high else f"{low:z.4g} to {high:z.4g}"
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows)
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)  # no escape codes
 
 
 def number(value: float | None, digits: int = 3, scale: float = 1) -> str:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from dorsalnet import Bins, Model, Spec
 from dorsalnet.model import Colour
 from shards.dataset import Batch
-from shards.images import Dataset
+from shards.splits import Dataset
 from train.hardware import Ranks
 from train.objectives.parts.labels import Labels
 from train.settings import TrainSettings
@@ -75,7 +75,8 @@ class Objective(nn.Module, ABC):
     """What a batch must hold beside the frames."""
     span: ClassVar[int | None] = None
     """The frames that the network sees at once, if not the whole clip."""
-
+    max_gradient: ClassVar[float | None] = None
+    """The length to which a step's gradient is clipped, if any."""
     one_eye: ClassVar[bool] = False
     """Whether it predicts a map of one image, and so cannot take several eyes as channels."""
 

@@ -36,9 +36,9 @@ class Depth(Objective):
 
     def loss(self, batch: Batch) -> Tensor:
         clips, depth = self.model.middle(batch["rgb"]), _middle(batch)
-        places = windows(clips, self.settings, MILD_AREA)
-        clips = recolour(sample(clips, places), self.settings.colour_jitter)
-        depth = sample(depth.nan_to_num(0, 0, 0)[..., None], places, "nearest")[..., 0]  # never blended across an edge
+        grid = windows(clips, self.settings, MILD_AREA)
+        clips = recolour(sample(clips, grid), self.settings.colour_jitter)
+        depth = sample(depth.nan_to_num(0, 0, 0)[..., None], grid, "nearest")[..., 0]  # never blended across an edge
         return squared_error(self._predict(clips), *self._targets(depth)).mean()
 
     def validate(self, batch: Batch) -> dict[str, Tensor]:

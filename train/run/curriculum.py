@@ -10,7 +10,8 @@ from dorsalnet import Bins, Model
 from dorsalnet.network import DorsalNet
 from shards.classes import class_labels, class_names
 from shards.dataset import ClipDataset, Corpora
-from shards.images import Dataset, ImageDataset, open_split
+from shards.images import ImageDataset
+from shards.splits import Dataset, open_split
 from train.hardware import Ranks, seed_generators
 from train.objectives import OBJECTIVES
 from train.objectives.base import Objective, Task

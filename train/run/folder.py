@@ -14,7 +14,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 import dorsalnet
 from dorsalnet import custom, weights
-from shards.images import Dataset
+from shards.splits import Dataset
 from shards.store import Location, Store
 from train.run.origin import INIT, Origin
 from train.run.plan import SHARED_PER_STAGE, Plan, recorded_keys

@@ -73,8 +73,8 @@ class Stepper:
         """The state of the objective and its optimisers."""
         state = {f"objective.{name}": tensor for name, tensor in self.objective.state_dict().items()}
         for number, optimiser in enumerate(self.optimisers):
-            for place, tensors in optimiser.state_dict()["state"].items():
-                state |= {f"optimiser{number}.{place}.{name}": tensor for name, tensor in tensors.items()}
+            for index, tensors in optimiser.state_dict()["state"].items():
+                state |= {f"optimiser{number}.{index}.{name}": tensor for name, tensor in tensors.items()}
         return state
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
@@ -84,7 +84,7 @@ class Stepper:
         self.objective.load_state_dict(under("objective."))
         for number, optimiser in enumerate(self.optimisers):
             (group,) = optimiser.param_groups
-            saved = {place: under(f"optimiser{number}.{place}.") for place in range(len(group["params"]))}
+            saved = {index: under(f"optimiser{number}.{index}.") for index in range(len(group["params"]))}
             optimiser.load_state_dict(optimiser.state_dict() | {"state": saved})
             optimiser.param_groups[0]["lr"] = self.rate  # loading made a copy of it
 
@@ -104,6 +104,8 @@ class Stepper:
 
     @torch.no_grad()
     def _update(self) -> None:
+        if limit := self.objective.max_gradient:
+            self.shared[:-1] *= (limit / self.shared[:-1].norm()).clamp(max=1)
         if self.weight_decay:
             kept = 1 - self.weight_decay * self.rate
             for matrix in (parameter for parameter in self.parameters if parameter.ndim > 1):

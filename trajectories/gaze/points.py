@@ -31,13 +31,13 @@ def is_visible(scene: Scene, eyes: np.ndarray, point: np.ndarray) -> bool:
     return bool((scene.raycast(eyes, point - eyes) > distances * (1 - SAME_SURFACE)).all())
 
 
-def _ground_point(scene: Scene, eye: np.ndarray, place: np.ndarray) -> np.ndarray | None:
-    point = np.append(place, -scene.ground(*place))
+def _ground_point(scene: Scene, eye: np.ndarray, location: np.ndarray) -> np.ndarray | None:
+    point = np.append(location, -scene.ground(*location))
     if _is_first_hit(scene, eye, point):
         return point
     if point[2] > eye[2]:
         return None
-    point[2] = eye[2] + scene.raycast([*place, eye[2]], DOWN)  # that was a storey overhead
+    point[2] = eye[2] + scene.raycast([*location, eye[2]], DOWN)  # that was a storey overhead
     return point if _is_first_hit(scene, eye, point) else None
 
 

@@ -17,7 +17,7 @@ class Pursuit:
     names: Sequence[int | str]
     """Of the clip's random streams."""
     first_try: int = 0
-    """The mover passes over its places before this one."""
+    """The mover passes over its locations before this one."""
 
     def aim(self, placement: Placement, scene: Any) -> Placement | None:
         """The eye in a head that has been placed, or None if the scene's first mover does not fit in its view."""

@@ -59,7 +59,7 @@ class Motion(ABC):
         """The motion at a random location, or None if it cannot be made there. Collisions are checked afterwards."""
 
     def pursuing_from(self, first_try: int) -> "Motion":
-        """The same, but a mover that the eye follows passes over its places before this one."""
+        """The same, but a mover that the eye follows passes over its locations before this one."""
         return self
 
 

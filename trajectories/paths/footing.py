@@ -40,16 +40,16 @@ def rise_along(
     return (smooth - smooth[-1] * np.exp(-((at / width) ** 2) / 2))[:-1]
 
 
-def _follow(scene: Scene, places: np.ndarray, start: int, level: float, spacing: float) -> np.ndarray:
+def _follow(scene: Scene, locations: np.ndarray, start: int, level: float, spacing: float) -> np.ndarray:
     """Heights at positions (n, 2), going both ways from one that is known. They are NaN from where the floor ends."""
-    highest, heights = scene.ground(*places.T), np.full(len(places), np.nan)
+    highest, heights = scene.ground(*locations.T), np.full(len(locations), np.nan)
     heights[start] = level
-    for way, end in (1, len(places)), (-1, -1):
+    for way, end in (1, len(locations)), (-1, -1):
         for probe in range(start + way, end, way):
             before, found = heights[probe - way], highest[probe]
             if not abs(found - before) <= MAX_SLOPE * spacing:  # that is another storey, so look down from the knee
                 knee = before + MAX_STEP_UP * spacing
-                found = knee - scene.raycast([*places[probe], -knee], DOWN)
+                found = knee - scene.raycast([*locations[probe], -knee], DOWN)
                 if found < before - MAX_SLOPE * spacing:
                     break
             heights[probe] = found

@@ -71,7 +71,7 @@ class Layout:
     """All that is needed to read a file, from its format, its header and the user's keys together."""
 
     format: str
-    places: dict[str, int]
+    indices: dict[str, int]
     """The place of each column that is read: any time, then the position, then the rotation."""
     vehicle: int | None
     keys: RecordingSettings
@@ -85,7 +85,7 @@ def find_layout(table: Table, given: RecordingSettings) -> Layout:
     name = _choose_format(table, title, given)
     found = FORMATS[name]
     columns = [read_name(cell) for cell in _column_names(table, title, name, given)]
-    places = _find_places(table, columns, given)
+    indices = _find_indices(table, columns, given)
     stated = given.model_dump()
     for key in stated:
         if ("axes" if key == "mounting" else key) in found.fixed or (key == "columns" and name != "csv"):
@@ -93,17 +93,17 @@ def find_layout(table: Table, given: RecordingSettings) -> Layout:
     usual = found.usual | ({"mounting": aria_mounting()} if name == "aria" else {})
     if "axes" in stated or "mounting" in stated:
         usual = {key: value for key, value in usual.items() if key not in ("axes", "mounting")}
-    known = found.fixed | _header_units(table, columns, places, given) | stated
+    known = found.fixed | _header_units(table, columns, indices, given) | stated
     keys = usual | known
-    timed = "time" in places
+    timed = "time" in indices
     needs = {
         "axes": "mounting" not in keys,
         "up": True,
         "rate": not timed or keys.get("time_unit") == "frame",
         "time_unit": timed,
         "length_unit": True,
-        "angle_unit": "yaw" in places,
-        "euler": "yaw" in places,
+        "angle_unit": "yaw" in indices,
+        "euler": "yaw" in indices,
     }
     for key in stated:
         if not needs.get(key, timed or key != "max_gap"):
@@ -112,8 +112,8 @@ def find_layout(table: Table, given: RecordingSettings) -> Layout:
     if missing := [key for key, needed in needs.items() if needed and key not in keys]:
         questions = "".join(f"\n  motion.recording.{key}: {QUESTIONS[key]}" for key in missing)
         raise InputError(f"{table.name} is in the {name} format, and leaves this open. Set:{questions}")
-    vehicle = next((place for place, column in enumerate(columns) if column.name == "vehicle"), None)
-    return Layout(name, places, vehicle, RecordingSettings.parse(keys), usual.keys() - known.keys())
+    vehicle = next((index for index, column in enumerate(columns) if column.name == "vehicle"), None)
+    return Layout(name, indices, vehicle, RecordingSettings.parse(keys), usual.keys() - known.keys())
 
 
 def _known_names(title: str) -> int:
@@ -181,7 +181,7 @@ def _column_names(table: Table, title: str, name: str, given: RecordingSettings)
     return names
 
 
-def _find_places(table: Table, columns: list[Column], given: RecordingSettings) -> dict[str, int]:
+def _find_indices(table: Table, columns: list[Column], given: RecordingSettings) -> dict[str, int]:
     names = [column.name for column in columns]
     choices = (EULER, QUATERNION, MATRIX) if given.euler else (QUATERNION, MATRIX, EULER)
     rotation = max(choices, key=lambda choice: sum(name in names for name in choice) / len(choice))
@@ -196,11 +196,11 @@ def _find_places(table: Table, columns: list[Column], given: RecordingSettings) 
 
 
 def _header_units(
-    table: Table, columns: list[Column], places: dict[str, int], given: RecordingSettings
+    table: Table, columns: list[Column], indices: dict[str, int], given: RecordingSettings
 ) -> dict[str, str]:
     found = {}
     for key, (names, choices) in UNITS.items():
-        used = [columns[places[name]] for name in names if name in places]
+        used = [columns[indices[name]] for name in names if name in indices]
         units = {"frame" if column.name == "frame" else column.unit or "" for column in used} - {""}
         if not units:
             continue

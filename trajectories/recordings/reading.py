@@ -56,7 +56,7 @@ def parse_recording(name: str, content: bytes, settings: RecordingSettings) -> l
 
 
 def read_stretches(table: Table, layout: Layout) -> list[Trajectory]:
-    lines, values, vehicles = table.read(layout.places, layout.vehicle)
+    lines, values, vehicles = table.read(layout.indices, layout.vehicle)
     rows = _Rows(table, layout, lines, values)
     if len(lines) < 2:
         raise table.error(lines[0], "this is the only row, and a trajectory needs 2 or more.")
@@ -84,13 +84,13 @@ class _Rows:
             raise self.table.error(self.lines[wrong.argmax()], explain(int(wrong.argmax())))
 
     def explain_not_finite(self, row: int) -> str:
-        names, place = list(self.layout.places), np.isfinite(self.values[row]).argmin()
+        names, index = list(self.layout.indices), np.isfinite(self.values[row]).argmin()
         advice = "delete those rows" if "time" in names else "split the file there"
-        found = "NaN" if np.isnan(self.values[row, place]) else "infinite"
-        return f"{names[place]} is {found}. If tracking was lost, {advice}: nothing is interpolated across a gap."
+        found = "NaN" if np.isnan(self.values[row, index]) else "infinite"
+        return f"{names[index]} is {found}. If tracking was lost, {advice}: nothing is interpolated across a gap."
 
     def stretches(self) -> list[Trajectory]:
-        keys, timed = self.layout.keys, int("time" in self.layout.places)
+        keys, timed = self.layout.keys, int("time" in self.layout.indices)
         positions = self.values[:, timed : timed + 3] / PER_METRE[str(keys.length_unit)]
         sensor = Trajectory.of(self._times(), self._rotations(self.values[:, timed + 3 :]), positions)
         kept = self._without_repeats(sensor)
@@ -135,7 +135,7 @@ class _Rows:
         keys = self.layout.keys
         if keys.euler:
             return Rotation.from_euler(keys.euler.upper(), numbers, degrees=keys.angle_unit == "deg").as_matrix()
-        if "qw" in self.layout.places:
+        if "qw" in self.layout.indices:
             lengths = np.linalg.norm(numbers, axis=1)
             self.refuse(
                 np.abs(lengths - 1) > ROUNDING,

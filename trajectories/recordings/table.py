@@ -60,7 +60,7 @@ class Table:
             cells = _split(line, self._delimiter)
             if len(cells) < max(width, needed) or _filled(cells) > len(self.first_row):
                 raise self.error(number, f"it has {len(cells)} columns, where {max(width, needed)} are expected.")
-            chosen = [cells[place] for place in columns.values()]
+            chosen = [cells[index] for index in columns.values()]
             marks |= {mark: number for mark in ".," if mark not in marks and mark in "".join(chosen)}
             try:
                 values.extend(map(_number, chosen))

@@ -45,7 +45,7 @@ def in_order(array: Any, role: str, axes: Axes) -> Any:
         )
     array = transposed(array, [names.index(name) for name in order if name in names])
     if role == "responses":
-        return np.expand_dims(array, [place for place, name in enumerate(order) if name not in names])
+        return np.expand_dims(array, [index for index, name in enumerate(order) if name not in names])
     return array
 
 

@@ -78,7 +78,7 @@ def factorised_path(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray
     """
     samples, channels, bins = x.shape[:3]
     x, neurons = x.reshape(samples, channels * bins, -1), y.shape[1]
-    by_place = np.ascontiguousarray(x.swapaxes(1, 2))
+    by_cell = np.ascontiguousarray(x.swapaxes(1, 2))
     targets = y.T.astype(x.dtype)[..., None]
 
     def solve(design: np.ndarray, penalty: float) -> np.ndarray:
@@ -92,23 +92,23 @@ def factorised_path(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray
         return (factor @ features.reshape(-1, features.shape[2]).T).reshape(neurons, samples, -1)
 
     covariance = (targets[..., 0] @ x.reshape(samples, -1)).reshape(neurons, *x.shape[1:])
-    mixture, _, places = np.linalg.svd(covariance, full_matrices=False)  # its best product is the first guess
-    place, time = (
-        places[:, 0],
+    mixture, _, maps = np.linalg.svd(covariance, full_matrices=False)  # its best product is the first guess
+    space, time = (
+        maps[:, 0],
         np.linalg.svd(mixture[..., 0].reshape(neurons, channels, bins), full_matrices=False)[2][:, 0],
     )
     predictions = []
     for penalty in FACTOR_PENALTIES:
         for _ in range(FACTOR_SWEEPS):
-            local = contract(unit(place), x)
+            local = contract(unit(space), x)
             channel = unit(
                 solve((local.reshape(neurons, -1, bins) @ time[..., None]).reshape(neurons, samples, -1), penalty)
             )
             spread = (channel[:, :, None, None] * np.eye(bins, dtype=x.dtype)).reshape(neurons, -1, bins)
             time = unit(solve(local @ spread, penalty))
             both = (channel[:, :, None] * time[:, None]).reshape(neurons, -1)
-            place = solve(contract(both, by_place), penalty)
-        weights = (both[:, :, None] * place[:, None]).reshape(neurons, -1)
+            space = solve(contract(both, by_cell), penalty)
+        weights = (both[:, :, None] * space[:, None]).reshape(neurons, -1)
         predictions.append(new.reshape(len(new), weights.shape[1]) @ weights.T)
     return np.array(predictions)
 

@@ -36,8 +36,8 @@ def pooled_features(subject: Subject, recordings: Recordings) -> Iterator[dict[s
     For slow responses, the lags take the place of the 4 times.
     """
     view = replace(View.of(subject.model), height=subject.size[0], width=subject.size[1])
-    shown, places = recordings.shown(slice(1), view)
-    first, lagged = shown[places], recordings.lagged
+    shown, indices = recordings.shown(slice(1), view)
+    first, lagged = shown[indices], recordings.lagged
     shapes = {}
     for name, rows in subject.read(first if lagged is None else first[0, :1], coarse_grid).items():
         _, channels, times, *grid = rows.shape
@@ -51,24 +51,24 @@ def pooled_features(subject: Subject, recordings: Recordings) -> Iterator[dict[s
         }
         for start in steps(range(0, len(recordings.windows), step), "Features"):
             batch = slice(start, start + step)
-            shown, places = recordings.shown(batch, view)
+            shown, indices = recordings.shown(batch, view)
             if lagged is None:
-                for name, rows in _read(subject, shown, places).items():
+                for name, rows in _read(subject, shown, indices).items():
                     features[name][batch] = rows
                 continue
             samples, lags = np.nonzero((lagged >= start) & (lagged < start + step))
-            for name, rows in _read(subject, shown, np.concatenate(places)).items():
-                means = rows.reshape(*places.shape[:2], *rows.shape[1:]).mean((1, 3))
+            for name, rows in _read(subject, shown, np.concatenate(indices)).items():
+                means = rows.reshape(*indices.shape[:2], *rows.shape[1:]).mean((1, 3))
                 features[name][samples, :, lags] = means[lagged[samples, lags] - start]
         yield features
 
 
-def _read(subject: Subject, shown: np.ndarray, places: np.ndarray) -> dict[str, np.ndarray]:
-    overlap = places.ndim == 2 and (np.diff(places) == 1).all() and 2 * len(shown) < places.size
+def _read(subject: Subject, shown: np.ndarray, indices: np.ndarray) -> dict[str, np.ndarray]:
+    overlap = indices.ndim == 2 and (np.diff(indices) == 1).all() and 2 * len(shown) < indices.size
     if not (overlap and _plain_dorsalnet(model := subject.model)):
-        return subject.read(shown[places], coarse_grid)
+        return subject.read(shown[indices], coarse_grid)
     with torch.no_grad(), evaluating(model):
-        layers = _sliding(cast(DorsalNet, model.backbone), model.normalise(torch.from_numpy(shown)[None]), places)
+        layers = _sliding(cast(DorsalNet, model.backbone), model.normalise(torch.from_numpy(shown)[None]), indices)
     return {name: finite_array(name, layers[name]) for name in subject.names}
 
 

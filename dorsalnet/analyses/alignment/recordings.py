@@ -168,12 +168,12 @@ class Recordings:
 
     def clips(self, samples: slice, size: tuple[int, int]) -> np.ndarray:
         """Some samples as a model takes them: float RGB (samples, T, height, width, 3)."""
-        shown, places = self.shown(samples, View(*size, fov_deg=120))
-        return shown[places]
+        shown, indices = self.shown(samples, View(*size, fov_deg=120))
+        return shown[indices]
 
     def shown(self, samples: slice, view: View) -> tuple[np.ndarray, np.ndarray]:
         """The distinct frames or trials of some samples, as a model takes them, and each sample's indices into them."""
-        needed, places = np.unique(self.windows[samples], return_inverse=True)
+        needed, indices = np.unique(self.windows[samples], return_inverse=True)
         stored, (grey, step) = self.frames[needed], self.levels
         fit = fitter(replace(view, fill=grey), self.lens)
         if self.windows.ndim == 1 and not self.still:
@@ -181,7 +181,7 @@ class Recordings:
         else:
             fitted = np.array([fit(frame, 1) for frame in stored])
         fitted = GREY + (fitted - grey) * (CONTRAST / step)
-        return fitted[:, None].repeat(WINDOW, 1) if self.still else fitted, places
+        return fitted[:, None].repeat(WINDOW, 1) if self.still else fitted, indices
 
     def folds(self, samples: int) -> np.ndarray:
         """The validation fold of each training sample. A movie's come in blocks, since neighbours share frames."""

@@ -93,6 +93,6 @@ def sliding_patches(pictures: list[np.ndarray], count: int, rng: np.random.Gener
     patches = []
     for velocity in VELOCITIES[labels]:
         picture, (x, y) = pictures[rng.integers(len(pictures))], rng.uniform(margin, PICTURE - margin, 2)
-        places = [(x - t * velocity.real, y + t * velocity.imag) for t in range(FRAMES)]
-        patches.append([cv2.getRectSubPix(picture, (PATCH, PATCH), place) for place in places])
+        positions = [(x - t * velocity.real, y + t * velocity.imag) for t in range(FRAMES)]
+        patches.append([cv2.getRectSubPix(picture, (PATCH, PATCH), position) for position in positions])
     return torch.from_numpy(np.array(patches)), torch.from_numpy(labels)

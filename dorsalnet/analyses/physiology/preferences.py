@@ -73,7 +73,8 @@ def _shake(movies: Tensor, window: Size, generator: torch.Generator) -> Tensor:
     """A window on movies (B, T, 3, H, W), a little shifted, scaled and turned, so that no fragile pattern wins."""
     dx, dy, zoom, turn = (2 * torch.rand(4, generator=generator) - 1).tolist()
     y, x = (torch.arange(side) - (side - 1) / 2 for side in window)
-    places = (x + 1j * y[:, None]) * (1 + 0.1 * zoom) * np.exp(1j * math.radians(10 * turn)) + JITTER * complex(dx, dy)
-    grid = torch.view_as_real(places) / torch.tensor([movies.shape[-1] / 2, movies.shape[-2] / 2])
+    turned = (x + 1j * y[:, None]) * (1 + 0.1 * zoom) * np.exp(1j * math.radians(10 * turn))
+    positions = turned + JITTER * complex(dx, dy)
+    grid = torch.view_as_real(positions) / torch.tensor([movies.shape[-1] / 2, movies.shape[-2] / 2])
     seen = F.grid_sample(movies.flatten(1, 2) - 0.5, grid.expand(len(movies), -1, -1, -1), align_corners=False)
     return seen.unflatten(1, movies.shape[1:3]) + 0.5

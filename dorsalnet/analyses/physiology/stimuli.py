@@ -44,9 +44,9 @@ def flow_field(kind: str, speed: float, gradient: float) -> Field:
     """
     turn = np.exp(2j * np.pi * np.arange(FLOW_STEPS) / FLOW_STEPS)[:, None]
     return {
-        "translation": lambda places: speed * turn * np.ones_like(places),
-        "spiral": lambda places: gradient * turn * places,
-        "deformation": lambda places: gradient * turn * places.conj(),
+        "translation": lambda positions: speed * turn * np.ones_like(positions),
+        "spiral": lambda positions: gradient * turn * positions,
+        "deformation": lambda positions: gradient * turn * positions.conj(),
     }[kind]
 
 
@@ -54,8 +54,8 @@ def grid_field(velocities: np.ndarray, screen: Size) -> Field:
     """Fields interpolated from complex velocities (B, rows, columns) on a grid that covers the screen."""
     grid = torch.view_as_real(torch.from_numpy(velocities.astype(np.complex128))).movedim(-1, 1)
 
-    def field(places: np.ndarray) -> np.ndarray:
-        at = torch.from_numpy(np.stack([2 * places.real / screen[1], -2 * places.imag / screen[0]], axis=-1))
+    def field(positions: np.ndarray) -> np.ndarray:
+        at = torch.from_numpy(np.stack([2 * positions.real / screen[1], -2 * positions.imag / screen[0]], axis=-1))
         x, y = F.grid_sample(grid, at[:, None], padding_mode="border", align_corners=False)[:, :, 0].unbind(1)
         return x.numpy() + 1j * y.numpy()
 
@@ -80,8 +80,8 @@ def dot_paths(
 def draw_dots(paths: np.ndarray, window: Size, spread: float) -> np.ndarray:
     """Bright Gaussian dots of SD `spread` on a background of 0. Unlike discs, they move smoothly within a pixel."""
 
-    def profiles(places: np.ndarray, side: int) -> torch.Tensor:
-        offsets = torch.arange(side) - (side - 1) / 2 - torch.from_numpy(places).float()[..., None]
+    def profiles(positions: np.ndarray, side: int) -> torch.Tensor:
+        offsets = torch.arange(side) - (side - 1) / 2 - torch.from_numpy(positions).float()[..., None]
         return offsets.square_().mul_(-0.5 / spread**2).clamp_(min=-30).exp_()  # smaller numbers are slow to multiply
 
     clips = [profiles(-clip.imag, window[0]).mT @ profiles(clip.real, window[1]) for clip in paths]

@@ -4,7 +4,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from simgen.movers.figures.figure import Figure, Going, in_detail, lathe, limb, pick, ranges
+from simgen.movers.figures.figure import Figure, Progress, in_detail, lathe, limb, pick, ranges
 from simgen.movers.figures.skeleton import Bone, Skeleton
 from simgen.worlds.mesh import Material, Mesh, Model, Texture
 from simgen.worlds.textures import noise
@@ -58,9 +58,9 @@ def animal() -> Figure:
         ]
     skeleton = Skeleton(bones, HEIGHT, UPPER + LOWER + PAW)
 
-    def animate(going: Going) -> tuple[np.ndarray, np.ndarray]:
-        coat = pick(COATS, going.chances[1])
-        return skeleton.walk(going), np.array([coat, coat * (0.5 + 0.7 * going.chances[2])])[skeleton.colours]
+    def animate(progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+        coat = pick(COATS, progress.chances[1])
+        return skeleton.walk(progress), np.array([coat, coat * (0.5 + 0.7 * progress.chances[2])])[skeleton.colours]
 
     typical = ranges(size=(0.8, 1.5), speed=(1.2, 3.5), distance=(1.6, 6))
     return Figure("animal", skeleton.models, (0.34, 1.45, HEIGHT), typical, animate)

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from simgen.movers.figures.figure import GRAVITY, Figure, Going, hinged, in_detail, ovoid, pick, ranges
+from simgen.movers.figures.figure import GRAVITY, Figure, Progress, hinged, in_detail, ovoid, pick, ranges
 from simgen.worlds.mesh import Material, Mesh, Texture, turns
 from simgen.worlds.textures import noise
 from trajectories.distributions import Distribution
@@ -36,10 +36,10 @@ def ball() -> Figure:
     return Figure("ball", [in_detail(sphere, 48, (0.012, 24), (0.05, 14), (0.16, 8))], (1, 1, 1), typical, _roll)
 
 
-def _roll(going: Going) -> tuple[np.ndarray, np.ndarray]:
-    height = np.zeros(len(going.times))
-    if going.bounce:
-        flight = (going.times / math.sqrt(8 * going.bounce * going.scale / GRAVITY) + going.chances[0]) % 1
-        height = 4 * going.bounce * flight * (1 - flight)
-    spin = 2 * np.pi * going.chances[1] - going.travelled / RADIUS
-    return hinged(spin[None], 0, 1j * height), pick(TINTS, going.chances[2])[None]
+def _roll(progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+    height = np.zeros(len(progress.times))
+    if progress.bounce:
+        flight = (progress.times / math.sqrt(8 * progress.bounce * progress.scale / GRAVITY) + progress.chances[0]) % 1
+        height = 4 * progress.bounce * flight * (1 - flight)
+    spin = 2 * np.pi * progress.chances[1] - progress.travelled / RADIUS
+    return hinged(spin[None], 0, 1j * height), pick(TINTS, progress.chances[2])[None]

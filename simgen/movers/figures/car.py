@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from simgen.movers.figures.figure import Figure, Going, hinged, in_detail, pick, ranges, without_snow
+from simgen.movers.figures.figure import Figure, Progress, hinged, in_detail, pick, ranges, without_snow
 from simgen.worlds.materials import paint
 from simgen.worlds.mesh import Material, Mesh, Model, join
 from simgen.worlds.shapes import box, quads, tube
@@ -82,7 +82,7 @@ def _axle(sides: int) -> Mesh:
     return join(part for side in (-1, 1) for part in (tyre.moved(side * 0.79), spokes.moved(side * 0.92)))
 
 
-def _drive(going: Going) -> tuple[np.ndarray, np.ndarray]:
+def _drive(progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     tints = np.ones((4, 3))
-    tints[0] = pick(PAINTS, going.chances[0])
-    return hinged(np.outer([0, 0, -1, -1], going.travelled / WHEEL), 0, _JOINTS), tints
+    tints[0] = pick(PAINTS, progress.chances[0])
+    return hinged(np.outer([0, 0, -1, -1], progress.travelled / WHEEL), 0, _JOINTS), tints

@@ -13,7 +13,7 @@ from trajectories.distributions import Distribution
 GRAVITY = 9.81
 
 
-class Going(NamedTuple):
+class Progress(NamedTuple):
     """How one mover goes. Lengths are in its figure's own units, which `scale` takes to metres."""
 
     travelled: np.ndarray  # (T,)
@@ -34,7 +34,7 @@ class Figure:
     """The width, length and height of a box about its middle that holds it, however its limbs swing."""
     typical: Mapping[str, Distribution]
     """Its `size`, `speed` and `distance`, and any `bounce`."""
-    animate: Callable[[Going], tuple[np.ndarray, np.ndarray]]
+    animate: Callable[[Progress], tuple[np.ndarray, np.ndarray]]
     """Its parts' matrices (parts, T, 4, 4) and tints (parts, 3)."""
     upright: bool = False
     """Otherwise it leans with the ground."""
@@ -106,4 +106,4 @@ def limb(length: float, top: float, bottom: float, material: Material, sides: in
 
 def in_detail(build: Callable[[int], Mesh], sides: int, *simpler: tuple[float, int]) -> Model:
     """A round thing with so many sides, and with fewer once so many metres cover less than a pixel."""
-    return Model(without_snow(build(sides)), [(grain, without_snow(build(fewer))) for grain, fewer in simpler])
+    return Model(without_snow(build(sides)), [(threshold, without_snow(build(fewer))) for threshold, fewer in simpler])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simgen.movers.figures.figure import Figure, Going, ranges, without_snow
+from simgen.movers.figures.figure import Figure, Progress, ranges, without_snow
 from simgen.worlds.mesh import Model
 from simgen.worlds.scenes.assembly import as_one_mesh, open_scene
 from trajectories.distributions import Distribution
@@ -36,5 +36,5 @@ def imported(file: str, sha256: tuple[tuple[str, str], ...], category: str) -> F
     )
 
 
-def _glide(going: Going) -> tuple[np.ndarray, np.ndarray]:
-    return np.tile(np.eye(4), (1, len(going.times), 1, 1)), np.ones((1, 3))
+def _glide(progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+    return np.tile(np.eye(4), (1, len(progress.times), 1, 1)), np.ones((1, 3))

@@ -4,7 +4,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from simgen.movers.figures.figure import Figure, Going, in_detail, lathe, limb, ovoid, pick, ranges
+from simgen.movers.figures.figure import Figure, Progress, in_detail, lathe, limb, ovoid, pick, ranges
 from simgen.movers.figures.skeleton import Bone, Skeleton
 from simgen.worlds.materials import paint
 from simgen.worlds.mesh import Material, Mesh, Model, Texture
@@ -64,9 +64,9 @@ def person() -> Figure:
         ]
     skeleton = Skeleton(bones, HEIGHT, THIGH + SHIN + ANKLE)
 
-    def animate(going: Going) -> tuple[np.ndarray, np.ndarray]:
-        colours = [*map(pick, (SHIRTS, LEGWEAR, SKINS), going.chances[1:]), (0.2, 0.18, 0.17)]
-        return skeleton.walk(going), np.array(colours)[skeleton.colours]
+    def animate(progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+        colours = [*map(pick, (SHIRTS, LEGWEAR, SKINS), progress.chances[1:]), (0.2, 0.18, 0.17)]
+        return skeleton.walk(progress), np.array(colours)[skeleton.colours]
 
     typical = ranges(size=(1.55, 1.9), speed=(1, 2.2), distance=(1.6, 7))
     return Figure("person", skeleton.models, (0.58, 1.1, HEIGHT), typical, animate, upright=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgen.movers.figures.figure import GRAVITY, Going, hinged
+from simgen.movers.figures.figure import GRAVITY, Progress, hinged
 from simgen.worlds.mesh import Model
 
 USUAL_SWING, MAX_SWING = 0.38, 0.65  # radians that a leg swings either way
@@ -46,11 +46,11 @@ class Skeleton:
         self.feet = [number for number, bone in enumerate(bones) for _ in bone.soles]
         self.soles = np.array([[complex(*sole)] for bone in bones for sole in bone.soles])
 
-    def walk(self, going: Going) -> np.ndarray:
+    def walk(self, progress: Progress) -> np.ndarray:
         """The bones' matrices. A stride is as long as the legs' swing makes it, and one foot is on the ground."""
-        pace = going.speed / math.sqrt(GRAVITY * self.leg / going.scale)
+        pace = progress.speed / math.sqrt(GRAVITY * self.leg / progress.scale)
         swing = min(USUAL_SWING * math.sqrt(pace / USUAL_PACE), MAX_SWING)
-        strides = going.travelled / (4 * self.leg * math.sin(swing) + 1e-12) + going.chances[0]
+        strides = progress.travelled / (4 * self.leg * math.sin(swing) + 1e-12) + progress.chances[0]
         phases = 2 * np.pi * (strides - self.lag)
         bent = np.maximum(np.cos(phases + 0.45), 0) ** 2
         angles = self.ancestors @ (self.rest + swing * (self.swing * np.sin(phases) + self.bend * bent))

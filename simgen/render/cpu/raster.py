@@ -57,12 +57,12 @@ def draw(
     half_width, half_height = f32(target.width / 2), f32(target.height / 2)
     spacing, shift = (f32(0.25), 3) if target.step == 2 else (f32(1), 2)
     columns = (target.width + target.step - 1) // target.step
-    for item in range(len(items.places)):
-        place = items.places[u64(item)]
-        seen, centre = sphere_in_view(place, time, camera, focal, half_width, half_height)
-        if not seen or _hidden(target, columns, centre, place[RADIUS], focal):
+    for item in range(len(items.transforms)):
+        transform = items.transforms[u64(item)]
+        seen, centre = sphere_in_view(transform, time, camera, focal, half_width, half_height)
+        if not seen or _hidden(target, columns, centre, transform[RADIUS], focal):
             continue
-        matrix = compose(camera, placed(place, time))
+        matrix = compose(camera, placed(transform, time))
         first, count, first_id = items.spans[item, 0], items.spans[item, 1], items.spans[item, 2]
         for pack in range(first, first + count):
             waiting = set_up_pack(geometry, pack, matrix, half_width, half_height, spacing, scratch)
@@ -79,11 +79,11 @@ def draw(
 
 @kernel
 def copy_around(
-    places: np.ndarray, view: np.ndarray, focal: Any, side: int, to: np.ndarray, source: np.ndarray
+    transforms: np.ndarray, view: np.ndarray, focal: Any, side: int, to: np.ndarray, source: np.ndarray
 ) -> None:
     """Copy the blocks that some items may cover from one shadow map to another."""
-    for place in places:
-        (x, y, w), radius = move(affine(view), triple(place, CENTRE)), place[RADIUS]
+    for transform in transforms:
+        (x, y, w), radius = move(affine(view), triple(transform, CENTRE)), transform[RADIUS]
         near, far = f32(1) / (w - radius), f32(1) / (w + radius)
         left, right = _blocks(x, radius * focal, near, far, side, 4)
         top, bottom = _blocks(y, radius * focal, near, far, side, 4)

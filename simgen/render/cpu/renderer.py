@@ -63,7 +63,7 @@ class Renderer:
             if moving:  # their shadows are drawn over the still world's, and taken out again after the frame
                 parts, cast, self._cast = moving.pose(items, frame), self._cast, None  # not reused after an interrupt
                 for target, under, sun in maps:
-                    copy_around(parts.places, *sun, self.shadow_side, under, target.inverse_depth)
+                    copy_around(parts.transforms, *sun, self.shadow_side, under, target.inverse_depth)
                     draw(geometry, parts, *sun, f32(0), target, self.scratch, False)
                 outdate(surfaces, moving.ids)
             images = np.empty((len(views), self.samples.height, self.samples.width, 3), np.uint8)
@@ -74,7 +74,7 @@ class Renderer:
                 resolve(geometry, items, surfaces, light, shadows, own, viewpoint, self.samples, self.fragments, image)
             if moving:
                 for target, under, sun in maps:
-                    copy_around(parts.places, *sun, self.shadow_side, target.inverse_depth, under)
+                    copy_around(parts.transforms, *sun, self.shadow_side, target.inverse_depth, under)
                 self._cast = cast
             yield images.reshape(-1, self.samples.width, 3)
 
@@ -93,10 +93,10 @@ class Renderer:
 
         The far one is read only beyond the near one, so it is left alone if their shadows keep well within that.
         """
-        light, places = lit.light, moving.places
-        across = np.abs(places[..., CENTRE:RADIUS] @ np.transpose([light.sun_right, light.sun_down])).max(axis=-1)
+        light, transforms = lit.light, moving.transforms
+        across = np.abs(transforms[..., CENTRE:RADIUS] @ np.transpose([light.sun_right, light.sun_down])).max(axis=-1)
         blur = SHADOW_BLUR * 2 * light.far_radius / self.shadow_side
-        far = (across + places[..., RADIUS]).max() + blur > light.near_radius * NEAR_MAP
+        far = (across + transforms[..., RADIUS]).max() + blur > light.near_radius * NEAR_MAP
         targets = [self.shadow_map._replace(inverse_depth=half) for half in maps.reshape(2, -1)[: 1 + far]]
         return list(zip(targets, self._covered.reshape(2, -1), lit.sun_views, strict=False))
 
@@ -108,7 +108,7 @@ class Renderer:
         items, moving, class_of, part_of = stretch.items, stretch.moving, None, None
         if moving:
             items = moving.after(items)
-            part_of = np.append(np.maximum(items.owner + 1 - len(stretch.items.places), 0), 0)  # by pack
+            part_of = np.append(np.maximum(items.owner + 1 - len(stretch.items.transforms), 0), 0)  # by pack
         if segmentation:
             packs = np.arange(len(items.owner)) + (items.spans[:, 0] - items.spans[:, 2] // LANES)[items.owner]
             class_of = np.append(stretch.world.classes.reshape(-1, LANES)[packs], UNDRAWN)

@@ -35,14 +35,14 @@ class Samples(NamedTuple):
 class Scattered:
     def __init__(self, faces: Faces) -> None:
         side, count = faces.camera.width, len(faces.turns)
-        columns, rows = (faces.places + side / 2).astype(int).clip(0, side - 1).T
+        columns, rows = (faces.positions + side / 2).astype(int).clip(0, side - 1).T
         shape = count, ((side - 1) >> BAND) + 1, side + 1
         cells = np.ravel_multi_index((faces.face_of, rows >> BAND, columns), shape)
         order = cells.argsort(kind="stable")
         slots = order.argsort() + LANES * faces.face_of
         starts = cells[order].searchsorted(np.arange(np.prod(shape))).reshape(shape)
         x, y, inverse_depth = np.zeros((3, len(slots) + LANES * count + 1), f32)
-        x[slots], y[slots] = faces.places.T
+        x[slots], y[slots] = faces.positions.T
         starts += LANES * np.arange(count)[:, None, None]
         self._samples = Samples(x, y, starts, inverse_depth, np.empty(len(x), np.int32))
         self._slots, self._cosines = faces.image(slots, -1), faces.image(faces.cosines.astype(f32), np.nan)
@@ -72,10 +72,10 @@ def _draw(
 ) -> None:
     camera, side = affine(view), starts.shape[1] - 1
     half = f32(side / 2)
-    for item in range(len(items.places)):
-        if not sphere_in_view(items.places[item], f32(0), camera, focal, half, half)[0]:
+    for item in range(len(items.transforms)):
+        if not sphere_in_view(items.transforms[item], f32(0), camera, focal, half, half)[0]:
             continue
-        matrix = compose(camera, placed(items.places[item], f32(0)))
+        matrix = compose(camera, placed(items.transforms[item], f32(0)))
         first, count, first_id = items.spans[item, 0], items.spans[item, 1], items.spans[item, 2]
         for pack in range(first, first + count):
             waiting = set_up_pack(geometry, pack, matrix, half, half, f32(0.5**FINE), scratch)

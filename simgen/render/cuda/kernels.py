@@ -43,16 +43,16 @@ VIEW = np.dtype(
         ("stretch", np.int32),
         ("first", np.int32),  # the first id that it draws
         ("first_moving", np.int32),  # the first id of the moving parts
-        ("moved", np.int32),  # added to a moving part's item, it gives the row of `places` for this frame
+        ("moved", np.int32),  # added to a moving part's item, it gives the row of `transforms` for this frame
     ]
 )
 EYE = np.dtype([("rays", f32, (12,)), ("viewpoint", f32, (3,)), ("shadows", np.int32)])
 
 
 class DrawLists(NamedTuple):
-    """Those of several stretches, end to end. After their `places` come those of the moving parts in each frame."""
+    """Those of several stretches, end to end. After their `transforms` come those of the moving parts in each frame."""
 
-    places: Any
+    transforms: Any
     spans: Any
     owner: Any
     starts: Any  # int32 (stretches, 2): each one's first item and first pack
@@ -73,8 +73,8 @@ class Pass(NamedTuple):
 def _items(lists: DrawLists, view: Any, number: int) -> DrawList:
     """The draw list in which a view finds an id."""
     item, pack = lists.starts[view["stretch"], 0], lists.starts[view["stretch"], 1]
-    place = view["moved"] if number >= view["first_moving"] else item
-    return DrawList(lists.places[place:], lists.spans[item:], lists.owner[pack:])
+    row = view["moved"] if number >= view["first_moving"] else item
+    return DrawList(lists.transforms[row:], lists.spans[item:], lists.owner[pack:])
 
 
 @inline
@@ -89,11 +89,11 @@ def _draw(geometry: Geometry, lists: DrawLists, to: Pass, task: Any, first: Any,
     seen = to.views[view]
     items = _items(lists, seen, number)
     item, triangle = find(items, number)
-    place, camera, focal, time = items.places[item], affine(seen["matrix"]), seen["focal"], seen["time"]
+    transform, camera, focal, time = items.transforms[item], affine(seen["matrix"]), seen["focal"], seen["time"]
     half_width, half_height, samples = f32(to.width) * f32(0.5), f32(to.height) * f32(0.5), to.samples
-    if not sphere_in_view(place, time, camera, focal, half_width, half_height)[0]:
+    if not sphere_in_view(transform, time, camera, focal, half_width, half_height)[0]:
         return True
-    matrix, kind = (compose(camera, placed(place, time)), kind_of(geometry, triangle))
+    matrix, kind = (compose(camera, placed(transform, time)), kind_of(geometry, triangle))
     a, b = move(matrix, corner(geometry, triangle, 0)), move(matrix, corner(geometry, triangle, 1))
     c = move(matrix, corner(geometry, triangle, 2))
     spacing = 0.25 if samples == 4 else 1.0

@@ -9,7 +9,7 @@ from numba import cuda
 
 from simgen.render.cuda import kernels
 from simgen.render.lanes import LANES
-from simgen.render.layout import PLACE, Geometry
+from simgen.render.layout import COLUMNS, Geometry
 from simgen.render.light import shadow_side
 from simgen.render.packing import Packed
 from simgen.render.shot import Lit, Stretch
@@ -65,10 +65,10 @@ class CudaPainter:
         if self._world is not stretches[0].world:
             self._world = stretches[0].world
             self.geometry = Geometry(*map(cuda.to_device, self._world.geometry))
-        sizes = np.array([(len(lit.items.places), len(lit.items.owner)) for lit in batch], np.int32)
-        moved = [one.moving.places.reshape(-1, PLACE) for one in stretches if one.moving]
+        sizes = np.array([(len(lit.items.transforms), len(lit.items.owner)) for lit in batch], np.int32)
+        moved = [one.moving.transforms.reshape(-1, COLUMNS) for one in stretches if one.moving]
         lists = kernels.DrawLists(
-            self._send("places", [lit.items.places for lit in batch] + moved),
+            self._send("transforms", [lit.items.transforms for lit in batch] + moved),
             self._send("spans", [lit.items.spans for lit in batch]),
             self._send("owner", [lit.items.owner for lit in batch]),
             self._send("starts", [sizes.cumsum(axis=0, dtype=np.int32) - sizes]),
@@ -162,14 +162,14 @@ class CudaPainter:
 
 def _moving_rows(batch: Sequence[Lit]) -> tuple[np.ndarray, np.ndarray]:
     """`first_moving` and `moved` of each frame's `VIEW`."""
-    firsts, rows, row = [], [], sum(len(lit.items.places) for lit in batch)
+    firsts, rows, row = [], [], sum(len(lit.items.transforms) for lit in batch)
     for stretch, _, _, items in batch:
         frames, (parts, ids) = (
             len(stretch.path),
             (len(stretch.moving.levels), stretch.moving.ids) if stretch.moving else (0, 0),
         )
         firsts.append(np.full(frames, len(items.owner) * LANES - ids))
-        rows.append(row + parts * np.arange(frames) - (len(items.places) - parts))
+        rows.append(row + parts * np.arange(frames) - (len(items.transforms) - parts))
         row += parts * frames
     return np.concatenate(firsts), np.concatenate(rows)
 

@@ -15,14 +15,14 @@ from pydantic import Field
 from simgen.worlds.materials import GRASS
 from simgen.worlds.mesh import Mesh, Model, join, unit
 from simgen.worlds.parameters import Parameters
+from simgen.worlds.scenes.footholds import LEVEL, Footholds, find_footholds
 from simgen.worlds.scenes.gltf import Gltf
 from simgen.worlds.scenes.looks import Textures
 from simgen.worlds.scenes.obj import Obj
 from simgen.worlds.scenes.parts import MAX_TRIANGLES, Files, Look, Part, Reader, check_size
 from simgen.worlds.scenes.pieces import BATCH, Piece, pieces_of
-from simgen.worlds.scenes.places import LEVEL, Places, find_places
 from simgen.worlds.scenes.ply import Ply
-from simgen.worlds.scenes.rays import Batch
+from simgen.worlds.scenes.rays import Triangles
 from simgen.worlds.scenes.survey import Survey, frame, measure
 from simgen.worlds.scenes.upright import find_up
 from simgen.worlds.shapes import grid_triangles
@@ -88,11 +88,11 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
         for piece in pieces_of(part, to_world, textures, grain=grain, copy=copy)
         if len(piece.mesh)
     ]
-    places, lawn = _stand(path, pieces, survey, settings)
+    footholds, lawn = _stand(path, pieces, survey, settings)
     unlit = any(part.look.unlit for part in parts)
-    indoors = places.indoors or (places.hollow and unlit)  # a scan often lacks its ceiling
+    indoors = footholds.indoors or (footholds.hollow and unlit)  # a scan often lacks its ceiling
 
-    view = "on its own ground" if not (indoors or places.hollow) else "from inside"
+    view = "on its own ground" if not (indoors or footholds.hollow) else "from inside"
     choices = [
         f"seen {'from outside, on a lawn' if lawn else view} (parameters.ground)",
         f"{up} is up (parameters.up)",
@@ -103,14 +103,14 @@ def build_scene(reader: Reader, settings: SceneParameters) -> World:
     ]
     log.log(logging.WARNING if left_out else logging.INFO, "%s: %s.", path.name, "; ".join(choices))
 
-    floors = _named_floors(path, pieces, settings.floor) if settings.floor else [places.points[:, None] + SPOT]
-    ground = floors if settings.floor else [] if places.ground is None else [places.ground]
-    world = World("indoors" if indoors else "outdoors", floors=floors, ground=ground, ceiling=places.ceiling)
+    floors = _named_floors(path, pieces, settings.floor) if settings.floor else [footholds.points[:, None] + SPOT]
+    ground = floors if settings.floor else [] if footholds.ground is None else [footholds.ground]
+    world = World("indoors" if indoors else "outdoors", floors=floors, ground=ground, ceiling=footholds.ceiling)
     for piece in pieces:
         (material,) = piece.mesh.materials
         material = replace(material, snow_from=2 if indoors else material.snow_from)
         mesh = replace(piece.mesh, materials=(material,))
-        if places.in_a_shell and not material.two_sided:
+        if footholds.in_a_shell and not material.two_sided:
             mesh = replace(mesh, materials=(replace(material, two_sided=True, twinned=len(pieces) > 1),))
         if piece.matrices is None:
             world.add(mesh)
@@ -191,11 +191,11 @@ def _check(part: Part) -> None:
         raise ValueError(f"{name!r} has not as many normals, colours or texture coordinates as vertices")
 
 
-def _stand(path: Path, pieces: list[Piece], survey: Survey, settings: SceneParameters) -> tuple[Places, bool]:
+def _stand(path: Path, pieces: list[Piece], survey: Survey, settings: SceneParameters) -> tuple[Footholds, bool]:
     """Finds places to stand, and adds a lawn to `pieces` if one is wanted. Also says whether it did."""
 
-    def batches() -> Iterator[Batch]:
-        waiting: list[Batch] = [(np.zeros((1, 3, 3), np.float32), np.zeros(1, bool))]
+    def batches() -> Iterator[Triangles]:
+        waiting: list[Triangles] = [(np.zeros((1, 3, 3), np.float32), np.zeros(1, bool))]
         count = 0
         for piece in pieces:
             (material,) = piece.mesh.materials
@@ -207,16 +207,16 @@ def _stand(path: Path, pieces: list[Piece], survey: Survey, settings: SceneParam
         yield _joined(waiting)
 
     if not settings.ground:
-        places = find_places(batches, survey, settings.headroom, lawn=False)
-    if lawn := settings.ground or (settings.ground is None and not places.enough and not settings.floor):
+        footholds = find_footholds(batches, survey, settings.headroom, lawn=False)
+    if lawn := settings.ground or (settings.ground is None and not footholds.enough and not settings.floor):
         pieces.append(Piece("lawn", _lawn(pieces, survey)))
-        places = find_places(batches, survey, settings.headroom, lawn=True)
-    if not (len(places.points) or settings.floor):
+        footholds = find_footholds(batches, survey, settings.headroom, lawn=True)
+    if not (len(footholds.points) or settings.floor):
         raise InputError(
             f"{path} has no place to stand: no level floor with {settings.headroom:g} m of room above it. Check "
             "parameters.scale and parameters.up, lower parameters.headroom, or add --set parameters.ground=true."
         )
-    return places, lawn
+    return footholds, lawn
 
 
 def _named_floors(path: Path, pieces: list[Piece], word: str) -> list[np.ndarray]:
@@ -231,7 +231,7 @@ def _named_floors(path: Path, pieces: list[Piece], word: str) -> list[np.ndarray
     return floors
 
 
-def _joined(batches: list[Batch]) -> Batch:
+def _joined(batches: list[Triangles]) -> Triangles:
     corners, solid = map(np.concatenate, zip(*batches, strict=True))
     return corners, solid
 

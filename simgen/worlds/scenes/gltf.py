@@ -13,9 +13,9 @@ from simgen.worlds.scenes.parts import Files, Look, Part, Picture, Wrap, check_s
 from simgen.worlds.scenes.polygons import strip
 from trajectories.errors import InputError
 
-INSTANCING, TRANSFORM = "EXT_mesh_gpu_instancing", "KHR_texture_transform"
+INSTANCING, COLUMNS = "EXT_mesh_gpu_instancing", "KHR_texture_transform"
 WEBP, OTHER_IMAGES = "EXT_texture_webp", ("MSFT_texture_dds", "KHR_texture_basisu")
-READ = (INSTANCING, TRANSFORM, WEBP, *OTHER_IMAGES, DRACO, *MESHOPT, QUANTISED)
+READ = (INSTANCING, COLUMNS, WEBP, *OTHER_IMAGES, DRACO, *MESHOPT, QUANTISED)
 HARMLESS = ("KHR_materials_", "KHR_lights_", "EXT_lights_", "KHR_xmp")  # gloss, lamps and credits
 REPEAT = 10497
 WRAPS: dict[int, Wrap] = {REPEAT: "repeat", 33071: "clamp", 33648: "mirror"}
@@ -160,7 +160,7 @@ class Gltf:
             return replace(look, colour=Look().colour if min(look.colour) > 0.8 else look.colour), {}
         sampler = self.header["samplers"][texture["sampler"]] if "sampler" in texture else {}
         wrap = WRAPS[sampler.get("wrapS", REPEAT)], WRAPS[sampler.get("wrapT", REPEAT)]
-        mapping = used | used.get("extensions", {}).get(TRANSFORM, {})
+        mapping = used | used.get("extensions", {}).get(COLUMNS, {})
         return replace(look, picture=picture, wrap=wrap), mapping
 
     def _picture(self, texture: Json) -> Picture | None:

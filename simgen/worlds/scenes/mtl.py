@@ -11,7 +11,7 @@ from simgen.worlds.scenes.parts import Files, Look, Picture
 _OPTION = re.compile(r"-(?:(s|o|t|mm)((?: +[-+.\d]+(?= )){1,3})|(\w+) +(\S+)) +")
 
 Statements = dict[str, str]
-Mapping = dict[str, list[float]]
+TextureOptions = dict[str, list[float]]
 
 
 def clean(data: bytes) -> bytes:
@@ -36,7 +36,7 @@ def read_library(files: Files, name: str) -> dict[str, Statements]:
     return materials
 
 
-def read_material(files: Files, name: str, statements: Statements) -> tuple[Look, Mapping]:
+def read_material(files: Files, name: str, statements: Statements) -> tuple[Look, TextureOptions]:
     """Its look, and the options of its picture."""
     picture, mapping = _map(files, statements, "map_kd")
     mask, _ = _map(files, statements, "map_d")
@@ -54,11 +54,11 @@ def _number(statements: Statements, key: str, default: float) -> float:
     return float(statements[key].split()[-1]) if key in statements else default
 
 
-def _map(files: Files, statements: Statements, key: str) -> tuple[Picture | None, Mapping]:
+def _map(files: Files, statements: Statements, key: str) -> tuple[Picture | None, TextureOptions]:
     """The picture that a statement such as `-s 2 2 1 old bricks.png` names, and its options."""
     if not (statement := statements.get(key)):
         return None, {}
-    options: Mapping = {}
+    options: TextureOptions = {}
     while found := _OPTION.match(statement):
         if found[1]:
             options[found[1]] = [float(number) for number in found[2].split()]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from simgen.worlds.scenes.mtl import Mapping, Statements, clean, read_library, read_material
+from simgen.worlds.scenes.mtl import Statements, TextureOptions, clean, read_library, read_material
 from simgen.worlds.scenes.parts import Files, Look, Part, check_size, numbers
 from simgen.worlds.scenes.polygons import triangulate
 
@@ -81,8 +81,8 @@ class _Lines:
     def of(self, key: bytes) -> np.ndarray:
         """The numbers of the lines that begin so."""
         found = np.flatnonzero(self.lengths > len(key))
-        for place, byte in enumerate(key, 1):
-            found = found[self.bytes[self.starts[found] + place] == byte]
+        for index, byte in enumerate(key, 1):
+            found = found[self.bytes[self.starts[found] + index] == byte]
         return found
 
     def table(self, key: bytes, least: int, width: int) -> np.ndarray:
@@ -91,8 +91,8 @@ class _Lines:
         values = numbers(text, float, sizes.sum())
         if (sizes < least).any():
             raise ValueError(f"line {self.of(key)[sizes.argmin()] + 1} has too few numbers")
-        places = (np.cumsum(sizes) - sizes)[:, None] + np.arange(width)
-        return np.where(np.arange(width) < sizes[:, None], values.take(places, mode="clip"), np.nan)
+        indices = (np.cumsum(sizes) - sizes)[:, None] + np.arange(width)
+        return np.where(np.arange(width) < sizes[:, None], values.take(indices, mode="clip"), np.nan)
 
     def corners(self) -> tuple[np.ndarray, np.ndarray]:
         """The v, vt and vn (3, n) of the faces' corners, from 0 or as -1 for none, and how many each face has."""
@@ -146,5 +146,5 @@ def _welded(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return corners, np.arange(corners.shape[1])
 
 
-def _mapped(uv: np.ndarray, mapping: Mapping) -> np.ndarray:
+def _mapped(uv: np.ndarray, mapping: TextureOptions) -> np.ndarray:
     return (uv * [*mapping.get("s", []), 1, 1][:2] + [*mapping.get("o", []), 0, 0][:2]) * [1, -1] + [0, 1]

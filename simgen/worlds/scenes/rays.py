@@ -10,7 +10,7 @@ from simgen.worlds.mesh import unit
 SKIN = 1e-4  # metres: of two faces back to back, each is met first from the side that it faces
 AT_ONCE = 20_000  # triangles
 
-Batch = tuple[np.ndarray, np.ndarray]
+Triangles = tuple[np.ndarray, np.ndarray]
 """Triangles (n, 3, 3), and whether each bounds a solid."""
 
 
@@ -33,7 +33,7 @@ class Crossings:
     solid: np.ndarray
 
 
-def cross_lines(batches: Iterable[Batch], grid: Grid, axis: int) -> Crossings:
+def cross_lines(batches: Iterable[Triangles], grid: Grid, axis: int) -> Crossings:
     found = [
         _cross(corners[start : start + AT_ONCE], solid[start : start + AT_ONCE], grid, axis)
         for corners, solid in batches

@@ -16,9 +16,9 @@ GROUND_CELL, WIDEST_HOLE, STOREY = 0.05, 0.5, 0.5
 def on_furniture(points: np.ndarray, cell: float, headroom: float) -> np.ndarray:
     """Which spots have some floor beside them and lower down, by more than a gentle slope explains."""
     size = np.maximum(np.multiply(BLOCK, headroom), [2 * cell, 2 * cell, 0])
-    places = ((points - points.min(axis=0)) / size).astype(int)
+    voxels = ((points - points.min(axis=0)) / size).astype(int)
     _, block, counts = np.unique(
-        np.ravel_multi_index(places.T, places.max(axis=0) + 1), return_inverse=True, return_counts=True
+        np.ravel_multi_index(voxels.T, voxels.max(axis=0) + 1), return_inverse=True, return_counts=True
     )
     middles = np.column_stack([np.bincount(block, values) for values in points.T]) / counts[:, None] / headroom
     pairs = scipy.spatial.KDTree(middles).query_pairs(WIDEST, p=np.inf, output_type="ndarray")

@@ -13,10 +13,12 @@ from dorsalnet.analyses import Recordings, align, save_features, self_motion
 from dorsalnet.analyses.retiming import between
 from dorsalnet.analyses.self_motion import estimate_video
 from dorsalnet.analyses.video import Frame, open_video
+from dorsalnet.camera.contrast import UNSEEN
 from simgen.footage.overlay import GREEN, RED, YELLOW, draw_motion
 from simgen.video import write_video
 from train.evaluation import evaluate
 from trajectories.errors import InputError
+from trajectories.labels import OMEGA, measure_labels
 
 WIDE = Lens(fov_deg=120)
 
@@ -69,7 +71,7 @@ def test_rotation_is_read_through_other_lenses(model, stroll, projection, fov_de
     film = stroll.film(times, 400 if fov_deg > 180 else 200, 200, fov_deg, projection=projection)
     found = simgen.predict(model, film, lens=Lens(fov_deg=fov_deg, projection=projection), fps=30)
     assert np.abs(found["yaw_rate"] - yaw_rate(times))[5:-5].mean() < 0.09
-    assert ("heading and speed are unreliable" in caplog.text) == (fov_deg == 70)
+    assert ("the worse the estimates" in caplog.text) == (fov_deg == 70)
 
 
 @pytest.mark.parametrize(
@@ -84,17 +86,40 @@ def test_evaluate_brings_a_corpus_to_the_models_camera(model, camera, tmp_path):
     assert "to a 112x112 pinhole of 120 degrees at 30 frames a second" in summary["notes"][0]
 
 
-def test_a_model_with_a_range_of_lenses_is_given_the_videos():
-    bins = dict.fromkeys(dorsalnet.camera_head.TARGETS, dorsalnet.Bins.paper("yaw_rate"))
-    model = dorsalnet.Model(
-        dorsalnet.Spec(head="camera", colour="contrast", bins=bins, height=80, frames=9, fov_range_deg=(50, 120))
-    )
+def test_a_model_with_a_range_of_lenses_is_given_the_videos(stroll):
+    model = dorsalnet.load("dorsalnet-camera")
     for lens, size, expected in (70, (720, 1280), 70), (30, (480, 640), 50), (150, (480, 640), 120):
         matched, view = self_motion.match(model, Lens(fov_deg=lens), size)
-        assert matched.fov_deg == pytest.approx(expected) == view.fov_deg and view.fill == model.spec.fill
-    film = noise(9, 112)[:, :80]
+        assert matched.fov_deg == pytest.approx(expected) == view.fov_deg and view.fill == UNSEEN
+    film = stroll.film(np.arange(9) / 30, 128, 96, 70)
     found = simgen.predict(model, film, lens=Lens(fov_deg=70), fps=30)
-    assert found["omega_z"][4] == pytest.approx(model.for_lens(70).predict(film[None])["omega_z"].item(), abs=1e-3)
+    assert found["omega_z"][4] == pytest.approx(model.for_lens(70).predict(film[None])["omega_z"].item(), abs=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("projection", "fov_deg", "size", "fps"),
+    [("pinhole", 50, (320, 180), 30), ("pinhole", 60, (180, 320), 60), ("fisheye", 170, (240, 240), 15)],
+)
+def test_the_camera_model_reads_any_camera(stroll, projection, fov_deg, size, fps):
+    times = np.arange(fps) / fps
+    film = stroll.film(times, *size, fov_deg, projection=projection)
+    found = simgen.predict("dorsalnet-camera", film, lens=Lens(fov_deg=fov_deg, projection=projection), fps=fps)
+    for row in range(fps // 5, fps - fps // 5, fps // 5):
+        truth = measure_labels(stroll.path(times[row] + np.array([-2, 2]) / 30))
+        assert [found[name][row] for name in OMEGA] == pytest.approx([truth[name] for name in OMEGA], abs=0.04)
+        assert found["heading_yaw"][row] == pytest.approx(truth["heading_yaw"], abs=0.12)
+
+
+@pytest.mark.parametrize(("name", "limit"), [("dorsalnet-camera", 0.03), ("dorsalnet-spatial", 0.12)])
+@pytest.mark.parametrize("sides", [False, True])
+def test_black_bars_are_not_taken_for_a_still_world(stroll, name, limit, sides, caplog):
+    times = np.arange(20) / 30
+    film = stroll.film(times, 240, 180, 110)
+    bars = np.r_[:60, -60:0] if sides else np.r_[:35, -35:0]
+    film[np.s_[:, :, bars] if sides else np.s_[:, bars]] = 16
+    found = simgen.predict(name, film, lens=Lens(fov_deg=110), fps=30)
+    assert np.abs(found.get("omega_y", found.get("yaw_rate")) - yaw_rate(times))[5:-5].mean() < limit
+    assert ("black bars" in caplog.text) == sides
 
 
 def test_features_and_align_see_a_narrow_video_at_its_true_size(model, stroll, tmp_path):

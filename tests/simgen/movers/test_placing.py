@@ -16,7 +16,7 @@ import simgen
 from shards.manifest import Manifest
 from shards.store import Store
 from simgen import InputError, Scene
-from simgen.movers.figures.figure import Going
+from simgen.movers.figures.figure import Progress
 from simgen.movers.placing import FIGURES
 from simgen.movers.quantiles import quantiles
 from simgen.movers.settings import MoverSettings
@@ -105,7 +105,7 @@ def test_a_small_ball_bounces_low_unless_it_is_told_how_high(lawn, glide):
 @pytest.mark.parametrize("kind", FIGURES)
 def test_a_figure_stands_on_the_ground_and_keeps_to_its_box(kind):
     figure, times = FIGURES[kind](), np.linspace(0, 2, 41)
-    matrices, _ = figure.animate(Going(1.4 * times, times, 1.4, 0, 1, [0.3] * 4))
+    matrices, _ = figure.animate(Progress(1.4 * times, times, 1.4, 0, 1, [0.3] * 4))
     points = np.concatenate(
         [
             model.mesh.corners.reshape(-1, 3) @ own[:, :3, :3].swapaxes(1, 2) + own[:, None, :3, 3]
@@ -159,7 +159,7 @@ def test_a_run_whose_movers_do_not_fit_is_refused_within_a_few_clips(tmp_path):
 def test_over_two_thirds_left_out_is_too_many(left_out, refused):
     tally = Tally(Counter(room=1000), movers=Counter(room=1000 - left_out), movers_left_out=Counter(room=left_out))
     with pytest.raises(InputError) if refused else nullcontext():
-        tally.check_drops(1)
+        tally.check_losses(1)
 
 
 def test_a_users_model_is_drawn_and_known_by_its_hash(tmp_path, lawn, glide):

@@ -12,12 +12,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dorsalnet import pyramid
+from dorsalnet.camera.contrast import HEIGHT, WIDTH, blur
 
 ZOOMS = 1.05, 1.45
 USUAL_ZOOM = 1.25
-BLUR_TAPS = 5
+BLUR_TAPS = 4
 MAX_TURN_GAIN = 2.0
+# The shares of clips that teach the model when it cannot know
+TRIPOD = 0.05  # these only turn, and so have no heading
+STILL = 0.015  # some of those do not even turn
+BLANK = 0.02
 LABEL_FRAMES = 4  # the span over which the rate of a shaking camera is measured
 
 
@@ -43,16 +47,22 @@ def log_uniform(like: Tensor, low: float, high: float) -> Tensor:
 
 def any_grey(rgb: Tensor) -> Tensor:
     """A random mix of the three channels of clips (B, T, H, W, 3)."""
-    shares = torch.randn(len(rgb), 1, 1, 1, 3, device=rgb.device).softmax(4)
-    return rgb[..., 0] * shares[..., 0] + rgb[..., 1] * shares[..., 1] + rgb[..., 2] * shares[..., 2]
+    shares = torch.randn(len(rgb), 1, 3, device=rgb.device).softmax(2)
+    return (shares @ rgb.flatten(1, 3).mT).view(rgb.shape[:4])
+
+
+def softened(frames: Tensor) -> Tensor:
+    """Frames (B, T, H, W), blurred if they are so large that sampling them at the model's size would alias."""
+    spacing = min(frames.shape[2] / HEIGHT, frames.shape[3] / WIDTH) / USUAL_ZOOM
+    return _smoothed(frames, 0.4 * spacing) if spacing > 1.5 else frames
 
 
 def flip(shots: Shots) -> Shots:
     """Mirror half of the clips, and play half of them backward."""
     frames, fov_deg, omega, heading = shots
     mirror, time = (torch.where(uniform(omega, 0, 1) < 0.5, -1.0, 1.0) for _ in range(2))
-    frames = torch.where(mirror.view(-1, 1, 1, 1) < 0, frames.flip(3), frames)
-    frames = torch.where(time.view(-1, 1, 1, 1) < 0, frames.flip(1), frames)
+    for sign, axis in (mirror, 3), (time, 1):
+        frames = frames.flip(axis).lerp_(frames, sign.view(-1, 1, 1, 1).relu())
     omega = torch.cat([omega[:, :1], mirror * omega[:, 1:]], 1)
     return Shots(frames, fov_deg, time * omega, time * torch.cat([mirror * heading[:, :1], heading[:, 1:]], 1))
 
@@ -60,23 +70,29 @@ def flip(shots: Shots) -> Shots:
 def narrowed(fov_deg: Tensor, size: Sequence[int], zoom: Tensor | float = USUAL_ZOOM) -> Tensor:
     """The field of view of the largest part of frames (height, width) that has the model's shape, once it is zoomed."""
     height, width = size
-    share = min(1, height / width * pyramid.WIDTH / pyramid.HEIGHT)
+    share = min(1, height / width * WIDTH / HEIGHT)
     return 2 * ((fov_deg.deg2rad() / 2).tan() * share / zoom).atan().rad2deg()
 
 
 def steady_view(shots: Shots) -> Shots:
     """The middle of each clip at the model's size, with nothing left to chance."""
     fov_deg = narrowed(shots.fov_deg, shots.frames.shape[2:])
-    return shots._replace(frames=_sample(shots, _project(_rays(fov_deg))), fov_deg=fov_deg)
+    return shots._replace(
+        frames=_sample(shots, _rays(fov_deg)[:, None].expand(-1, shots.frames.shape[1], -1, -1)), fov_deg=fov_deg
+    )
 
 
 def refilm(shots: Shots, effects: Container[str]) -> Shots:
-    """Another view of each clip at the model's size: zoomed, and turning faster or slower."""
+    """Another view of each clip at the model's size: zoomed, and turning faster or slower, or from a tripod."""
     omega, count = shots.omega, shots.frames.shape[1]
     fov_deg = narrowed(shots.fov_deg, shots.frames.shape[2:], log_uniform(shots.fov_deg, *ZOOMS))
     gain = MAX_TURN_GAIN * uniform(omega, 0.1, 1) ** 2
     pace = gain * omega.norm(dim=1, keepdim=True) + 0.003
-    extra = (gain - 1) * omega + 0.2 * pace * torch.randn_like(omega)
+    chance = uniform(omega, 0, 1)
+    tripod, pace = chance < TRIPOD, pace * (chance >= STILL)
+    extra = torch.where(tripod, gain / MAX_TURN_GAIN * (chance >= STILL), gain - 1) * omega
+    extra, omega = extra + 0.2 * pace * torch.randn_like(omega), omega * ~tripod
+    shots = shots._replace(frames=torch.where(tripod[..., None, None], shots.frames[:, count // 2, None], shots.frames))
     rates = extra[:, None].expand(-1, count - 1, -1)  # from each frame to the next
     if "shake" in effects:
         jolts = (pace * log_uniform(omega, 0.02, 0.3))[:, None] * torch.randn_like(rates)
@@ -85,27 +101,30 @@ def refilm(shots: Shots, effects: Container[str]) -> Shots:
     turns = F.pad(rates.cumsum(1), (0, 0, 1, 0))
     turns = turns - turns[:, count // 2, None]
     outer = max(count - 1 - LABEL_FRAMES, 0) // 2
-    omega = omega + rates[:, outer : count - 1 - outer].mean(1)
+    label = omega + rates[:, outer : count - 1 - outer].mean(1)
 
     rays = _rays(fov_deg)
-    spin = torch.linalg.cross(omega.view(-1, 1, 1, 1, 3), rays)  # how the rays swing in one frame
+    if "lens_error" in effects:
+        radii = (rays[:, :2] ** 2).sum(1, keepdim=True)
+        errors = uniform(rays, -0.02, 0.03).clamp(min=0) * torch.randn_like(rays[..., :2])[:, :1]
+        stretch = 1 + errors[..., :1] + errors[..., 1:] * radii / radii[..., :1]
+        rays = torch.cat([rays[:, :2] * stretch, rays[:, 2:]], 1)
+    matrices = _rotations(turns)
     if "rolling_shutter" in effects:
-        rows = torch.linspace(-0.5, 0.5, pyramid.HEIGHT, device=rays.device).view(-1, 1, 1)
-        rays = rays + uniform(rays, -0.3, 1).clamp(min=0) * rows * spin
-    matrices = _rotations(turns)[:, :, None, None]
-    points = _project(sum(matrices[..., axis] * rays[..., axis, None] for axis in range(3)))  # type: ignore[arg-type]
-    if "blur" not in effects:
-        return Shots(_sample(shots, points), fov_deg, omega, shots.heading)
-    smear = _project(rays + uniform(rays, -0.2, 1).clamp(min=0) * spin) - _project(rays)
-    taps = [_sample(shots, points + ((tap + 0.5) / BLUR_TAPS - 0.5) * smear) for tap in range(BLUR_TAPS)]
-    return Shots(sum(taps[1:], taps[0]) / BLUR_TAPS, fov_deg, omega, shots.heading)
+        spins = omega[:, None] + (torch.cat([rates[:, :1], rates], 1) + torch.cat([rates, rates[:, -1:]], 1)) / 2
+        delays = uniform(rays, -0.3, 1).clamp(min=0) * rays[:, 1:2] / (2 * rays[:, 1:2, -1:])  # of each row, in frames
+        matrices, rays = torch.cat([matrices, matrices @ _crossing(spins)], 3), torch.cat([rays, delays * rays], 1)
+    frames = _sample(shots, (matrices.flatten(1, 2) @ rays).unflatten(1, (count, 3)))
+    shots = Shots(frames, fov_deg, label, shots.heading)
+    return shots._replace(frames=_blurred(shots)) if "blur" in effects else shots
 
 
 def develop(frames: Tensor, effects: Container[str]) -> Tensor:
     """Grey frames (B, T, H, W) with another sharpness, contrast and gamma, rounded as a file would hold them."""
-    frames = frames + uniform(frames, -0.8, 1.2) * (frames - pyramid.blur(frames, 0.8))
+    frames = frames.lerp(_smoothed(frames, 0.8), uniform(frames, -1.2, 0.8))
     frames = 255 * (frames / 255).clamp(min=0) ** log_uniform(frames, 0.7, 1.4)
-    frames = frames.lerp(frames.mean((1, 2, 3), keepdim=True), 1 - log_uniform(frames, 0.4, 1.6))
+    gain = log_uniform(frames, 0.4, 1.6) * (uniform(frames, 0, 1) >= BLANK)
+    frames = frames.mean((1, 2, 3), keepdim=True).lerp(frames, gain)
     if "exposure_drift" in effects:
         steps = log_uniform(frames, 0.001, 0.04) * torch.randn_like(frames[:, :, :1, :1])
         frames = frames * steps.cumsum(1).exp()
@@ -123,30 +142,48 @@ def add_borders(frames: Tensor, fill: float) -> Tensor:
     return frames.masked_fill(tall | wide, fill)
 
 
+def _smoothed(frames: Tensor, sd: float) -> Tensor:
+    return blur(frames, sd) / blur(torch.ones_like(frames[:1, :1]), sd)
+
+
+def _blurred(shots: Shots) -> Tensor:
+    """The frames, smeared by the turn during an exposure of up to a frame."""
+    rays = _rays(shots.fov_deg)
+    smear = uniform(rays, -0.2, 1).clamp(min=0) * _crossing(shots.omega) @ rays
+    grids = (_grid(shots, rays + ((tap + 0.5) / BLUR_TAPS - 0.5) * smear) for tap in range(BLUR_TAPS))
+    taps = [F.grid_sample(shots.frames, grid, padding_mode="border", align_corners=False) for grid in grids]
+    return sum(taps[1:], taps[0]) / BLUR_TAPS
+
+
 def _rays(fov_deg: Tensor) -> Tensor:
-    """Through the model's pixels (B, 1, H, W, 3)."""
-    lines = (torch.arange(size, device=fov_deg.device) - (size - 1) / 2 for size in (pyramid.WIDTH, pyramid.HEIGHT))
-    pixel = (fov_deg.deg2rad() / 2).tan().view(-1, 1, 1, 1, 1) * 2 / pyramid.WIDTH
-    return F.pad(torch.stack(torch.meshgrid(*lines, indexing="xy"), 2) * pixel, (0, 1), value=1.0)
+    """Through the model's pixels (B, 3, H * W), to the plane z = 1."""
+    lines = (torch.arange(size, device=fov_deg.device) - (size - 1) / 2 for size in (WIDTH, HEIGHT))
+    pixel = (fov_deg.deg2rad() / 2).tan().view(-1, 1, 1) * 2 / WIDTH
+    return F.pad(torch.stack(torch.meshgrid(*lines, indexing="xy")).flatten(1) * pixel, (0, 0, 0, 1), value=1.0)
 
 
-def _project(rays: Tensor) -> Tensor:
-    return rays[..., :2] / rays[..., 2:].clamp(min=0.05)
+def _grid(shots: Shots, rays: Tensor) -> Tensor:
+    """Where rays (B, ..., 3, H * W) meet the frames, as `grid_sample` takes it."""
+    height, width = shots.frames.shape[2:]
+    across = (shots.fov_deg.deg2rad() / 2).tan().view(-1, *[1] * (rays.ndim - 1))
+    points = rays[..., :2, :] / (rays[..., 2:, :].clamp(min=0.05) * torch.cat([across, across * (height / width)], -2))
+    return points.view(-1, 2, HEIGHT, WIDTH).movedim(1, 3)
 
 
-def _sample(shots: Shots, points: Tensor) -> Tensor:
-    """The frames at points (B, T or 1, h, w, 2) of the plane z = 1. Beyond their edges they are reflected."""
-    clips, count, height, width = shots.frames.shape
-    points = points / (shots.fov_deg.deg2rad() / 2).tan().view(-1, 1, 1, 1, 1)
-    grid = torch.stack([points[..., 0], points[..., 1] * (width / height)], 4).expand(-1, count, -1, -1, -1)
+def _sample(shots: Shots, rays: Tensor) -> Tensor:
+    """What each frame shows along its rays (B, T, 3, H * W). Beyond their edges the frames are reflected."""
     images = shots.frames.flatten(0, 1)[:, None]
-    found = F.grid_sample(images, grid.flatten(0, 1), padding_mode="reflection", align_corners=False)
-    return found[:, 0].unflatten(0, (clips, count))
+    found = F.grid_sample(images, _grid(shots, rays), padding_mode="reflection", align_corners=False)
+    return found.view(len(rays), -1, HEIGHT, WIDTH)
+
+
+def _crossing(vectors: Tensor) -> Tensor:
+    """The matrices (..., 3, 3) that take the cross product of vectors (..., 3) with another."""
+    return torch.linalg.cross(torch.eye(3, device=vectors.device).expand(*vectors.shape, 3), vectors[..., None, :])
 
 
 def _rotations(turns: Tensor) -> Tensor:
     """The matrices (..., 3, 3) of rotation vectors (..., 3), by Rodrigues's formula."""
     angle = turns.norm(dim=-1)[..., None, None] + 1e-9
-    eye = torch.eye(3, device=turns.device).expand(*turns.shape[:-1], 3, 3)
-    cross, outer = torch.linalg.cross(eye, turns[..., None, :]), turns[..., None] * turns[..., None, :]
-    return angle.cos() * eye + angle.sin() / angle * cross + 2 * ((angle / 2).sin() / angle) ** 2 * outer
+    eye, outer = torch.eye(3, device=turns.device), turns[..., None] * turns[..., None, :]
+    return angle.cos() * eye + angle.sin() / angle * _crossing(turns) + 2 * ((angle / 2).sin() / angle) ** 2 * outer

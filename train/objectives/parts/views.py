@@ -60,12 +60,12 @@ def windows(clips: Tensor, settings: CropSettings, least_area: float) -> Tensor:
     return torch.stack([x + left * (1 - wide), y + top * (1 - high)], -1)
 
 
-def sample(clips: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
-    """The clips' values at `places`, as floats. Beyond the frame, its edge goes on."""
+def sample(clips: Tensor, grid: Tensor, mode: str = "bilinear") -> Tensor:
+    """The clips' values at `grid`, as floats. Beyond the frame, its edge goes on."""
     planes = clips.movedim(4, 2).flatten(1, 2).float()
     inside = 1 - 1 / clips.shape[3], 1 - 1 / clips.shape[2]  # by hand, as Apple's GPUs lack padding_mode="border"
-    places = torch.stack([axis.clamp(-edge, edge) for axis, edge in zip(places.unbind(3), inside, strict=True)], 3)
-    return F.grid_sample(planes, places, mode, align_corners=False).unflatten(1, (clips.shape[1], -1)).movedim(2, 4)
+    grid = torch.stack([axis.clamp(-edge, edge) for axis, edge in zip(grid.unbind(3), inside, strict=True)], 3)
+    return F.grid_sample(planes, grid, mode, align_corners=False).unflatten(1, (clips.shape[1], -1)).movedim(2, 4)
 
 
 def recolour(clips: Tensor, amount: float, grey_chance: float = GREY_CHANCE, hue_share: float = 1.0) -> Tensor:

@@ -13,7 +13,7 @@ from simgen.render.packing import Packed
 SPARE = 1.5  # a search reaches this much farther than it was asked to, so that the next can use its result
 
 
-class Room:
+class Surroundings:
     def __init__(self, world: Packed) -> None:
         self.world = world
         self._last: dict[bool, tuple[tuple[float, float], float, Footing, Obstacles]] = {}
@@ -24,8 +24,8 @@ class Room:
 
     @cached_property
     def _instance_boxes(self) -> np.ndarray:
-        places = self.world.geometry.instances
-        return np.hstack([places[:, CENTRE : CENTRE + 2] + sign * places[:, RADIUS, None] for sign in (-1, 1)])
+        instances = self.world.geometry.instances
+        return np.hstack([instances[:, CENTRE : CENTRE + 2] + sign * instances[:, RADIUS, None] for sign in (-1, 1)])
 
     @cached_property
     def _bounds(self) -> np.ndarray:
@@ -37,16 +37,16 @@ class Room:
 
     def around(self, point: np.ndarray, reach: float, *, roads: bool) -> tuple[Footing, Obstacles]:
         """The ground, or the roads, and the obstacles: at least those within reach of a point."""
-        place, last = (point[0], point[1]), self._last.get(roads)
-        if last is None or last[0] != place or last[1] < reach:
+        location, last = (point[0], point[1]), self._last.get(roads)
+        if last is None or last[0] != location or last[1] < reach:
             (corners, boxes), reach = self._footings[roads], reach * SPARE
-            near = _within(boxes, place, reach)
+            near = _within(boxes, location, reach)
             ground = Footing(corners.take(near, axis=0), boxes.take(near, axis=0))
             last = self._last[roads] = (
-                place,
+                location,
                 reach,
                 ground,
-                Obstacles(_within(self._instance_boxes, place, reach), self._bounds),
+                Obstacles(_within(self._instance_boxes, location, reach), self._bounds),
             )
         return last[2:]
 
@@ -56,6 +56,6 @@ class Room:
         return float(eye[2]) if math.isnan(level) else level
 
 
-def _within(boxes: np.ndarray, place: tuple[float, float], reach: float) -> np.ndarray:
+def _within(boxes: np.ndarray, location: tuple[float, float], reach: float) -> np.ndarray:
     found = np.empty(len(boxes) + 1, np.int32)
-    return found[: boxes_within(boxes, *place, reach, found)]
+    return found[: boxes_within(boxes, *location, reach, found)]

@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 import scipy
 
-from simgen.worlds.scenes.rays import Batch, Crossings, Grid, cross_lines
+from simgen.worlds.scenes.rays import Crossings, Grid, Triangles, cross_lines
 from simgen.worlds.scenes.rooms import MIN_FLOOR, filled_floor, on_furniture
 from simgen.worlds.scenes.survey import Survey
 
@@ -35,7 +35,7 @@ PLINTH = (2.75, 10.0)  # the side of an open floor that is a mere plinth: the th
 
 
 @dataclass(frozen=True)
-class Places:
+class Footholds:
     points: np.ndarray  # (n, 3)
     indoors: bool
     """Whether most are under a ceiling."""
@@ -91,42 +91,44 @@ class _Spots:
     def cover(self, kept: np.ndarray) -> bool:
         return len(kept) >= MIN_COVER * self.extent
 
-    def places(self, kept: np.ndarray) -> Places:
+    def footholds(self, kept: np.ndarray) -> Footholds:
         indoors = bool(2 * np.count_nonzero(self.covered[kept]) > len(kept))
         ceiling = float(np.median(self.free[kept])) if indoors else math.inf
         plinth = np.clip(np.ptp(self.survey.bounds[:, 2]), *np.multiply(PLINTH, self.headroom)) ** 2
         wide = len(kept) * self.grid.step[0] ** 2 >= (1.5 * (MIN_SIDE * self.headroom) ** 2 if indoors else plinth)
-        return Places(self.points[kept], indoors, self.cover(kept) and bool(wide), ceiling=ceiling)
+        return Footholds(self.points[kept], indoors, self.cover(kept) and bool(wide), ceiling=ceiling)
 
-    def room(self, chosen: np.ndarray) -> Places | None:
+    def room(self, chosen: np.ndarray) -> Footholds | None:
         """A room is a place however little of it is free, so long as the views from there are of its walls."""
         floor = self.walkable(self.off_furniture(chosen), MIN_FLOOR)
         if not len(floor) or self.fronts[floor].mean() < self.backs[floor].mean() + 1:
             return None
-        places = self.places(floor)
+        footholds = self.footholds(floor)
         if self.hollow:
-            ground = filled_floor(places.points, self.grid, self.outline, self.headroom)
-            return replace(places, enough=True, hollow=True, ground=ground)
-        if not (self.cover(floor) or (places.indoors and len(floor) >= MIN_ROOM * len(self.outline))):
+            ground = filled_floor(footholds.points, self.grid, self.outline, self.headroom)
+            return replace(footholds, enough=True, hollow=True, ground=ground)
+        if not (self.cover(floor) or (footholds.indoors and len(floor) >= MIN_ROOM * len(self.outline))):
             return None
-        on_wheels = self.narrow and np.median(places.points[:, 2]) - self.lowest > STEP * self.headroom
-        return replace(places, enough=not on_wheels)
+        on_wheels = self.narrow and np.median(footholds.points[:, 2]) - self.lowest > STEP * self.headroom
+        return replace(footholds, enough=not on_wheels)
 
 
-def find_places(batches: Callable[[], Iterable[Batch]], survey: Survey, headroom: float, *, lawn: bool) -> Places:
+def find_footholds(
+    batches: Callable[[], Iterable[Triangles]], survey: Survey, headroom: float, *, lawn: bool
+) -> Footholds:
     """`lawn` says that the scene has been set on one, to be seen from outside."""
     if (spots := _find_spots(batches, survey, headroom)) is None:
-        return Places(np.zeros((0, 3)), indoors=False, enough=False)
+        return Footholds(np.zeros((0, 3)), indoors=False, enough=False)
     fronts, backs, covered, roofed = spots.fronts, spots.backs, spots.covered, np.isfinite(spots.free)
     facing_up, under_a_back = spots.normals[:, 2] > 0, roofed & (spots.above > 0)
     proper = facing_up & ~(spots.in_solid | (backs >= 3) | (under_a_back & ((fronts < 2) | ~covered)))
     walled = fronts >= 3
     if lawn:
         within = (covered & walled | spots.hollow) & (spots.points[:, 2] > spots.lowest + 1e-3)
-        return spots.places(spots.walkable(np.flatnonzero(proper & ~within)))
+        return spots.footholds(spots.walkable(np.flatnonzero(proper & ~within)))
 
     kept = spots.walkable(np.flatnonzero(proper))
-    found = spots.places(kept)
+    found = spots.footholds(kept)
     if spots.hollow or found.indoors or not found.enough:
         room = spots.room(np.flatnonzero(proper if spots.hollow or found.enough else proper & walled))
         if room:
@@ -139,12 +141,12 @@ def find_places(batches: Callable[[], Iterable[Batch]], survey: Survey, headroom
     kept = spots.walkable(np.flatnonzero(roofed & (fronts + backs >= 3)))
     if spots.cover(kept):  # the outside of a vehicle or a house is a shell too, but is narrow or has a pitched roof
         boxy = not spots.narrow and np.mean(np.abs(spots.above[kept]) > 0.97) > 0.5
-        return replace(shell := spots.places(kept), enough=bool(shell.enough and boxy), in_a_shell=True)
+        return replace(shell := spots.footholds(kept), enough=bool(shell.enough and boxy), in_a_shell=True)
     kept = spots.walkable(np.flatnonzero(~roofed))  # ground whose faces point down
-    return spots.places(kept) if spots.cover(kept) else found
+    return spots.footholds(kept) if spots.cover(kept) else found
 
 
-def _find_spots(batches: Callable[[], Iterable[Batch]], survey: Survey, headroom: float) -> _Spots | None:
+def _find_spots(batches: Callable[[], Iterable[Triangles]], survey: Survey, headroom: float) -> _Spots | None:
     grid, near = _grid(survey, headroom)
     hits = cross_lines(batches(), grid, 2)
     free = np.where(np.diff(hits.line, append=-1) == 0, np.diff(hits.at, append=0), np.inf)
@@ -198,7 +200,7 @@ def _in_solids(hits: Crossings) -> np.ndarray:
 
 
 def _walls(
-    batches: Callable[[], Iterable[Batch]], grid: Grid, cells: np.ndarray, eyes: np.ndarray
+    batches: Callable[[], Iterable[Triangles]], grid: Grid, cells: np.ndarray, eyes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Of four level rays from each eye, how many first meet the front of a face, and how many the back.
 
