@@ -255,16 +255,9 @@ class Model(nn.Module):
             raise InputError(f"The model reads {self.frames} frames at once, and this video has {clip.shape[1]}.")
         shared = self.spec.backbone == "dorsalnet" and self.frames >= DorsalNet.reach and not self.training
         if shared and self.head is not None and not hooked(self) and unchanged(self.backbone):
-            # Each frame's layers serve all of its windows.
-            net, unread = cast(DorsalNet, self.backbone), self.frames - DorsalNet.reach
-            clip = clip[:, (unread + 1) // 2 : clip.shape[1] - unread // 2]
-            if self.spec.head != "camera":
-                return self.intervals(self.head(along(net, self.normalise(clip), whole=False)))
-            grey = self._grey(clip)
-            halves, full = (contrast.contrast(grey, stride) for stride in (2, 1))
-            layer = along(net, halves[:, None], whole=True)
-            halves, full = (one[0].unfold(0, DorsalNet.reach, 1).movedim(3, 1) for one in (halves, full))
-            return self.intervals(self.head(layer, halves, full, self._lenses(layer)))
+            with torch.inference_mode():
+                outputs = self._along(clip, self.head)
+            return self.intervals(outputs.clone())
         windows = clip[0].unfold(0, self.frames, 1).movedim(4, 1)
         return self.intervals(torch.cat([self(some) for some in windows.split(WINDOWS_AT_ONCE)]))
 
@@ -314,6 +307,18 @@ class Model(nn.Module):
         else:
             x = x.sub_(self.spec.mean)
         return x.permute(0, 4, 1, 2, 3).div_(self.spec.std)
+
+    def _along(self, clip: Tensor, head: nn.Module) -> Tensor:
+        """The outputs for every window of a long clip. Each frame's layers serve all of its windows."""
+        net, unread = cast(DorsalNet, self.backbone), self.frames - DorsalNet.reach
+        clip = clip[:, (unread + 1) // 2 : clip.shape[1] - unread // 2]
+        if self.spec.head != "camera":
+            return head(along(net, self.normalise(clip), whole=False))
+        grey = self._grey(clip).contiguous(memory_format=torch.channels_last)  # as `contrast` would, twice
+        halves, full = (contrast.contrast(grey, stride) for stride in (2, 1))
+        layer = along(net, halves[:, None], whole=True)
+        halves, full = (one[0].unfold(0, DorsalNet.reach, 1).movedim(3, 1) for one in (halves, full))
+        return head(layer, halves, full, self._lenses(layer))
 
     def _as_floats(self, clips: Tensor) -> Tensor:
         weight = next(chain(self.backbone.parameters(), self.backbone.buffers()))

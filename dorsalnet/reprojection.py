@@ -14,6 +14,7 @@ from trajectories.errors import InputError
 
 GREY = 123.0
 MAX_SAMPLES = 8  # along each side of a pixel
+MAX_SPACING = 1.5  # pixels of the frame between samples, each of which blends two
 MIN_SEEN = 4  # pixels along each side
 
 Map = tuple[np.ndarray, np.ndarray]  # columns and rows, for cv2.remap
@@ -129,7 +130,8 @@ def _sampling(lens: Lens, view: View, size: tuple[int, int], aspect: float) -> _
     spans = np.concatenate([np.linalg.norm(np.diff(centres, axis=axis), axis=-1).ravel() for axis in (0, 1)])
     least, most = np.nanquantile(spans, [0.02, 0.98])  # the rest may be at a panorama's seam and poles
     halvings = max(0, math.floor(math.log2(least / 2)), math.ceil(math.log2(most / MAX_SAMPLES)))
-    samples = math.ceil(most / 2**halvings - 1e-6)
+    span = most / 2**halvings
+    samples = 1 if span < 1 + 1e-6 else max(2, math.ceil(span / MAX_SPACING))
     box = (
         slice(max(rows[0] - 1, 0), min(rows[-1] + 2, view.height)),
         slice(max(columns[0] - 1, 0), min(columns[-1] + 2, view.width)),

@@ -16,7 +16,7 @@ from trajectories.errors import InputError
 from trajectories.files import rename
 
 BEST = "best.safetensors"  # in a run's folder
-TRAINED = ("dorsalnet", "dorsalnet-spatial", "dorsalnet-camera")  # in the folder `trained`
+TRAINED = ("dorsalnet", "dorsalnet-paper", "dorsalnet-spatial", "dorsalnet-camera")  # in the folder `trained`
 AUTHORS_NAMES = {  # applied in order
     r"^(module\.)?(subnet\.)?": "",
     r"^s1\.conv1": "backbone.conv",

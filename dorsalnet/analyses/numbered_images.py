@@ -71,9 +71,10 @@ def read_images(files: Iterable[Path]) -> Iterator[np.ndarray]:
 
 def _numbers(files: list[Path]) -> list[float]:
     """The numbers in names that are otherwise alike."""
-    for pattern in NUMBERS:
-        matches = [re.search(pattern, file.stem) for file in files]
-        if all(matches) and len({re.sub(pattern, "", file.stem).lower() for file in files}) == 1:
+    stems = [file.stem for file in files]
+    for pattern in map(re.compile, NUMBERS):
+        matches = [pattern.search(stem) for stem in stems]
+        if all(matches) and len({pattern.sub("", stem).lower() for stem in stems}) == 1:
             return [float(match[0]) for match in matches if match]
     raise InputError(
         f"The images from {files[0]} to {files[-1].name} are not one numbered series. "

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 RATES = ("yaw_rate", "pitch_rate", "speed", "omega_x", "omega_y", "omega_z")
 """The targets that are per second, and so scale with the frame rate."""
 ENDS = ("", "_low", "_high")
-CHUNK_PIXELS = 500_000
+CHUNK_PIXELS = 700_000
 SEEN_HEIGHT = 0.75  # the least share of its view's height that a lens fills, for a model with a range of lenses
 NARROW = 0.7  # the share of a view below which a model is out of its depth
 RATE_STEPS = 4  # about a window's middle, over which its frame rate is measured

@@ -37,11 +37,16 @@ def contrast(images: Tensor, stride: int = 1) -> Tensor:
     """
     sd, images = 0.3 + 0.35 * stride, images.contiguous(memory_format=torch.channels_last) - UNSEEN
     inside = blur(torch.ones_like(images[:1, :1]), sd, stride)
-    unseen = blur((0.01 - images.abs()).relu().sign(), 0.5 + 0.5 * stride, stride)
-    images, seen = blur(images, sd, stride) / inside, (0.2 - unseen).relu().sign()
-    scale = (blur(seen, SURROUND) + 1e-6).reciprocal()
-    detail = seen * (images - blur(seen * images, SURROUND) * scale)
-    return (detail * (blur(detail**2, SURROUND) * scale + FAINT**2).rsqrt()).contiguous()
+    unseen = blur(_below(images.abs(), 0.01), 0.5 + 0.5 * stride, stride)
+    images, seen = blur(images, sd, stride) / inside, _below(unseen, 0.2)
+    scale = blur(seen, SURROUND).add_(1e-6).reciprocal_()
+    detail = seen * images.addcmul(blur(seen * images, SURROUND), scale, value=-1)
+    return (detail * blur(detail**2, SURROUND).mul_(scale).add_(FAINT**2).rsqrt_()).contiguous()
+
+
+def _below(values: Tensor, limit: float) -> Tensor:
+    """As ones and zeros. On a CPU, this is quicker than a comparison."""
+    return (limit - values.detach()).relu_().sign_()
 
 
 def at_size(clips: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ fit (Heeger and Jepson, 1992). Vectors are in the camera's axes, time is in fram
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -63,14 +64,18 @@ class FlowField:
 
     def fit(self, headings: Tensor, weights: Tensor) -> Fits:
         """For unit headings (B, K, 3), with weights (B, 1, N)."""
-        (x, y), (first, second) = self.gauges.unbind(1), self.terms[:, :, None].unbind(1)
+        (x, y), (across, along) = self.gauges.unbind(1), self._epipolar
         shrink = ((headings @ x) ** 2 + (headings @ y) ** 2 + 1e-6).rsqrt()
-        x, y = x[:, :, None], y[:, :, None]
-        across, along = x * second - y * first, x * first + y * second
         rows = (headings @ across.flatten(2)).unflatten(2, (4, -1))
         omega = _least_squares(rows * (shrink * weights.sqrt())[:, :, None])
         products = (headings[..., None] * F.pad(omega, (0, 1), value=-1.0)[:, :, None]).flatten(2)
         return Fits(omega, products @ across.flatten(1, 2) * shrink, products @ along.flatten(1, 2) * shrink)
+
+    @cached_property
+    def _epipolar(self) -> tuple[Tensor, Tensor]:
+        """The `terms` across and along the epipolar lines (B, 3, 4, N), for a heading along each axis."""
+        (x, y), (first, second) = self.gauges[:, :, :, None].unbind(1), self.terms[:, :, None].unbind(1)
+        return x * second - y * first, x * first + y * second
 
 
 def search(field: FlowField, caps: Iterable[tuple[float, int]], prior: Tensor, sharpness: Tensor) -> Posterior:

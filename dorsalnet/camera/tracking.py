@@ -16,7 +16,7 @@ from dorsalnet.camera.contrast import HEIGHT, WIDTH
 CELL = 8  # pixels
 ROWS, COLUMNS = HEIGHT // CELL, WIDTH // CELL
 DAMPING = 0.004  # added to the mean squared slope, so that a blank cell stays where it was
-CACHED_CLIPS = 20  # whose images a CPU can keep near
+CACHED_CLIPS = 19  # whose images a CPU can keep near
 
 
 class Edges(NamedTuple):

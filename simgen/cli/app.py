@@ -55,8 +55,8 @@ def _options(
 
 
 MODELS = (
-    "dorsalnet, dorsalnet-spatial, dorsalnet-camera, a run's folder, a weights file, FILE.py:FUNCTION, or a baseline: "
-    "untrained, gabor, gabor-no-motion, motionnet, r3d_18, mc3_18, r2plus1d_18."
+    "dorsalnet, dorsalnet-paper, dorsalnet-spatial, dorsalnet-camera, a run's folder, a weights file, "
+    "FILE.py:FUNCTION, or a baseline: untrained, gabor, gabor-no-motion, motionnet, r3d_18, mc3_18, r2plus1d_18."
 )
 
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=MODELS)]

@@ -64,17 +64,10 @@ class Estimates(torch.nn.Module):
         return self.model(clips), *self.model.predict(clips).values()
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"),
-    [("dorsalnet", torch.uint8), ("dorsalnet-spatial", torch.float32), ("dorsalnet-camera", torch.uint8)],
-)
+@pytest.mark.parametrize(("name", "dtype"), [("dorsalnet", torch.uint8), ("dorsalnet-spatial", torch.float32)])
 def test_onnxruntime_gives_the_same_answers_at_any_batch_size(name, dtype, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    network = dorsalnet.load(name)
-    pictures = pixels(3, network.height, network.width)
-    model = Estimates(network).eval()
-    clips = torch.stack([pictures.roll(frame // 2, 2) for frame in range(network.frames)], 1)
-    clips = (0.8 * clips + 0.2 * pixels(*clips.shape[:4])).to(dtype)
+    model, clips = Estimates(dorsalnet.load(name)).eval(), pixels(3, 10, 112, 112).to(dtype)
     torch.onnx.export(model, (clips[:2],), tmp_path / "model.onnx", dynamo=True, dynamic_shapes=[{0: "batch"}])
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
     for some in clips[:1], clips:

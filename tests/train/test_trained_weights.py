@@ -3,6 +3,7 @@
 The authors' network, trained on Unreal footage alone, is an outside witness to our renderer and labels.
 """
 
+import hashlib
 import re
 from pathlib import Path
 
@@ -17,6 +18,12 @@ from train.evaluation import evaluate
 from trajectories.labels import LABELS
 
 CARD = Path(__file__).parents[2] / "docs" / "model-card.md"
+DIGESTS = {
+    "dorsalnet": "d65bb45703216905",
+    "dorsalnet-paper": "18029f66a09efc08",
+    "dorsalnet-spatial": "2c108560012ceecd",
+    "dorsalnet-camera": "cc2659901a899404",
+}
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +49,7 @@ def test_the_published_checkpoint_reads_our_labels_and_ours_reads_them_better(te
 
 
 def test_the_errors_are_about_those_of_the_model_card(unseen):
-    for name in "dorsalnet", "dorsalnet-spatial":
+    for name in "dorsalnet", "dorsalnet-paper", "dorsalnet-spatial":
         row = re.search(rf"^\| `{name}` \|(( [\d.]+ \|){{5}})$", CARD.read_text(encoding="utf-8"), re.MULTILINE)[1]
         assert errors(name, unseen) == pytest.approx(np.array(row.replace("|", "").split(), float), rel=0.2)
 
@@ -55,6 +62,11 @@ def test_dorsalnet_has_the_papers_signatures():
     assert second["speed_index"] > first["speed_index"] + 0.3
 
 
+def test_a_shipped_name_keeps_its_weights():
+    files = Path(dorsalnet.__file__).parent.glob("trained/*")
+    assert {file.stem: hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in files} == DIGESTS
+
+
 def test_they_open_by_name_and_are_small():
-    assert [dorsalnet.load(f" {name.upper()} ").spec.head for name in TRAINED] == ["mean", "spatial", "camera"]
+    assert [dorsalnet.load(f" {name.upper()} ").spec.head for name in TRAINED] == ["mean", "mean", "spatial", "camera"]
     assert max(file.stat().st_size for file in Path(dorsalnet.__file__).parent.glob("trained/*")) < 2_000_000

@@ -70,6 +70,13 @@ def test_estimates_have_gradients(model, video):
     assert rise.item() == pytest.approx(2e-5 * gradient.norm().item(), rel=1e-2)
 
 
+def test_it_exports_with_a_free_batch_size(model, video):
+    """This is the first step to ONNX. The rest takes minutes for this head."""
+    clips = torch.tensor(np.stack([video[start : start + 9] for start in range(3)]))
+    exported = torch.export.export(model, (clips[:2],), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    torch.testing.assert_close(exported.module()(clips), model(clips), atol=1e-3, rtol=1e-3)
+
+
 def test_a_lens_is_chosen_without_changing_the_model(model, video):
     own = model.fov_deg
     assert [model.for_lens(fov).fov_deg for fov in (50, 90, 120)] == [50, 90, 120]

@@ -27,14 +27,14 @@ def stripes(kind, rng, frames=1, side=16):
 
 def make_scenes(folder, counts, relabel=lambda split, index, kind: kind, side=16):
     """A corpus with depth and segmentation. Its keys run backward, so that no key is its clip's index."""
-    camera, motions = Camera(width=side, height=side, frames=6), MotionSettings()
+    camera, motions = Camera(width=side, height=side, frames=9), MotionSettings()
 
     def clip(split, index):
         rgb = stripes(index % 3, stream(split, index), camera.frames, side)
         depth = 300 - rgb.mean(3, dtype=np.float32)
         depth[:, :3] = np.inf
         classes = np.where(np.isinf(depth), 0, KINDS[relabel(split, index, index % 3)]).astype(np.uint8)
-        info = describe(motions.sample(0, split, index).labels, camera, np.tile(np.eye(4), (6, 1, 1)), "stripes", {})
+        info = describe(motions.sample(0, split, index).labels, camera, np.tile(np.eye(4), (9, 1, 1)), "stripes", {})
         arrays = {"rgb": rgb, "depth": depth, "segmentation": classes}
         return Clip(clip_key(split, counts[split] - 1 - index), info, arrays)
 

@@ -117,7 +117,7 @@ def test_depth_is_standardised_over_each_maps_valid_pixels():
 def test_depths_baseline_is_the_mean_map(build):
     objective = build("depth")
     start(objective)
-    maps = next(iter(ClipStream(objective.task.training, 23)))["depth"][:, 3, 6::4, 2::4]  # below the sky
+    maps = next(iter(ClipStream(objective.task.training, 23)))["depth"][:, 4, 6::4, 2::4]  # below the sky
     maps = (maps - maps.mean((1, 2), keepdim=True)) / maps.std((1, 2), correction=0, keepdim=True)
     torch.testing.assert_close(objective.mean_map, F.pad(maps.mean(0), (0, 0, 1, 0)))
 
@@ -128,7 +128,7 @@ def test_depth_is_cropped_and_mirrored_with_its_image(build, monkeypatch):
     batch["rgb"] = (10 + 15 * torch.arange(16))[:, None].expand_as(batch["rgb"]).to(torch.uint8)
     batch["depth"] = batch["rgb"][..., 0].float()
     batch["depth"][:, :, :4] = math.inf
-    monkeypatch.setattr(objective, "_predict", lambda clips: seen.append(clips[:, 3, ..., 0]) or torch.zeros(4, 4))
+    monkeypatch.setattr(objective, "_predict", lambda clips: seen.append(clips[:, 4, ..., 0]) or torch.zeros(4, 4))
     monkeypatch.setattr(objective, "_targets", lambda maps: seen.append(maps[:, 0]) or (torch.ones(8, 4, 4),) * 2)
     objective.loss(batch)
     image, maps = seen
