@@ -2,9 +2,10 @@
 
 from dorsalnet.bins import TARGETS, Bins
 from dorsalnet.lens import Lens
-from dorsalnet.model import Estimate, Model, Spec, lesion
+from dorsalnet.model import Estimate, Model, lesion
 from dorsalnet.network import LAYERS, DorsalNet
 from dorsalnet.resnet import ResNet18
+from dorsalnet.spec import Spec
 from dorsalnet.weights import load, save
 
 __all__ = [

@@ -72,6 +72,10 @@ class _Sampling(NamedTuple):
     nearest: Map | None  # for each pixel of the view, the position in `box` to copy, if there is no fill
 
 
+def for_opencv(frame: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(frame, np.uint8 if frame.dtype == np.uint8 else np.float32)
+
+
 def reproject(frame: np.ndarray, lens: Lens, view: View, aspect: float = 1.0) -> np.ndarray:
     """A grey or RGB frame as the view would show it, in floats (height, width, 3).
 
@@ -79,7 +83,7 @@ def reproject(frame: np.ndarray, lens: Lens, view: View, aspect: float = 1.0) ->
     `aspect` is the width of the frame's pixels over their height.
     """
     halvings, positions, (rows, columns), nearest = _sampling(lens, view, frame.shape[:2], aspect)
-    frame = np.ascontiguousarray(frame, np.uint8 if frame.dtype == np.uint8 else np.float32)
+    frame = for_opencv(frame)
     for _ in range(halvings):  # several times as fast as one larger step
         height, width = frame.shape[0] // 2, frame.shape[1] // 2
         frame = cv2.resize(frame[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)

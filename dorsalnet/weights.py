@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from dorsalnet import custom
-from dorsalnet.model import SPEC_KEY, Model, Spec
+from dorsalnet.model import Model
+from dorsalnet.spec import SPEC_KEY, Spec
 from trajectories.errors import InputError
 from trajectories.files import rename
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from dorsalnet import custom
-from dorsalnet.model import BackboneName
+from dorsalnet.spec import BackboneName
 from trajectories.settings import Settings, tidy
 
 PAPER = {

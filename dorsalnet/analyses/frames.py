@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from dorsalnet.lens import Lens, check_lens
-from dorsalnet.reprojection import View, reproject
+from dorsalnet.reprojection import View, for_opencv, reproject
 from trajectories.errors import InputError
 
 MAX_PIXELS = 500_000  # in a frame of a model's input
@@ -65,7 +65,7 @@ def fitter(view: View, lens: Lens | None, *, grey: bool = False) -> Fitter:
 
 
 def _luma(frame: np.ndarray) -> np.ndarray:
-    frame = np.ascontiguousarray(frame, np.uint8 if frame.dtype == np.uint8 else np.float32)
+    frame = for_opencv(frame)
     return cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) if frame.shape[2:] == (3,) else frame
 
 
@@ -77,7 +77,6 @@ def fit_frame(frame: np.ndarray, size: tuple[int, int], aspect: float = 1.0) -> 
     zoom = max(size[0] / frame.shape[0], size[1] / (frame.shape[1] * aspect))
     height, width = max(1, round(size[0] / zoom)), max(1, round(size[1] / (zoom * aspect)))
     top, left = (frame.shape[0] - height) // 2, (frame.shape[1] - width) // 2
-    kept = frame[top : top + height, left : left + width]
-    kept = np.ascontiguousarray(kept, np.uint8 if kept.dtype == np.uint8 else np.float32)
+    kept = for_opencv(frame[top : top + height, left : left + width])
     resized = cv2.resize(kept, size[::-1], interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
     return np.broadcast_to(resized.reshape(*size, -1), (*size, 3)).astype(np.float32)

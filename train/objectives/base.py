@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from dorsalnet import Bins, Model, Spec
-from dorsalnet.model import Colour
+from dorsalnet.spec import Colour
 from shards.dataset import Batch
 from shards.splits import Dataset
 from train.hardware import Ranks

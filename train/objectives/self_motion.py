@@ -13,7 +13,7 @@ from dorsalnet import TARGETS, Bins, DorsalNet, Model
 from dorsalnet.bins import unwrap
 from dorsalnet.centre import centre
 from dorsalnet.changes import unchanged
-from dorsalnet.model import BACKBONES, MAX_TARGETS
+from dorsalnet.spec import BACKBONES, MAX_TARGETS
 from shards.dataset import Batch
 from train.metrics import cross_entropy, difference, error
 from train.objectives.base import Objective, Task, float32

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dorsalnet.model import BACKBONES
+from dorsalnet.spec import BACKBONES
 from train.objectives.base import Objective
 from train.settings import TrainSettings
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dorsalnet.changes import hooked
-from dorsalnet.model import BACKBONES
+from dorsalnet.spec import BACKBONES
 from shards.dataset import Batch
 from train.hardware import has_bfloat16
 from train.objectives.base import Objective, Task
